@@ -10,8 +10,6 @@ use crate::plan::{PART_SIDE, Part};
 use crate::window::{self, Window};
 use crate::{Method, RasterGrid, Rasterization, Zones};
 
-/// Drawing may move an outline by this many pixels.
-const DRAWING_TOLERANCE: f64 = 0.2;
 /// Tolerances are tried from the extent's size over two to this power, doubling.
 const FINEST_LEVEL: i32 = 32;
 /// Fewer points than this are drawn quickly enough as they are.
@@ -32,6 +30,9 @@ pub struct Geometry {
 }
 
 impl Geometry {
+    /// Drawing may move an outline by this many pixels.
+    pub const DRAWING_TOLERANCE: f64 = 0.2;
+
     /// Wraps projected shapes. `period` is the world's width, in a CRS that repeats along x.
     pub fn new(shapes: Arc<Shapes>, period: Option<f64>) -> Self {
         let full = Arc::new(Outlines::new(shapes));
@@ -63,6 +64,12 @@ impl Geometry {
             }
         }
         self
+    }
+
+    /// Takes the typical size of polygons from a sample of the layer that this is a part of, so that
+    /// outlines have one width in all its images.
+    pub fn sized_like(self, sample: &Self) -> Self {
+        Self { polygon_size: sample.polygon_size, ..self }
     }
 
     /// The memory used, in bytes.
@@ -103,9 +110,10 @@ impl Geometry {
         };
         let (outlines, margin) = match &method {
             Method::Burn(_) => (&self.full, 1.0),
-            Method::Draw(drawing) => {
-                (self.level(DRAWING_TOLERANCE * grid.pixel.0.min(grid.pixel.1)), drawing.margin())
-            }
+            Method::Draw(drawing) => (
+                self.level(Self::DRAWING_TOLERANCE * grid.pixel.0.min(grid.pixel.1)),
+                drawing.margin(),
+            ),
         };
         let part = |(left, top): (u32, u32)| {
             let corner = (corner.0 + i64::from(left), corner.1 + i64::from(top));

@@ -116,7 +116,7 @@ impl Outlines {
 
     /// The median width of a sample of the polygons.
     pub(crate) fn polygon_size(&self) -> f32 {
-        let sample = self.features.iter().step_by(self.features.len() / 256 + 1);
+        let sample = self.features.iter().step_by(self.features.len().div_ceil(256).max(1));
         let size = |&Feature { extent: [west, south, east, north], .. }: &Feature| {
             ((east - west) * (north - south)).sqrt()
         };

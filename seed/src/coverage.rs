@@ -120,6 +120,9 @@ impl CoverageBuilder<'_> {
             RenderSource::Rasterize(vectors, method) => {
                 self.filled(self.of_vectors(vectors, margin(method), EXACT).await?, method)
             }
+            RenderSource::Table(table, style) => {
+                self.filled(self.of_features(&**table, margin(&style.method)).await?, &style.method)
+            }
             RenderSource::PerPixel(_, exact, style) | RenderSource::Pieces(exact, style) => {
                 self.filled(self.of_features(&**exact, margin(&style.method)).await?, &style.method)
             }

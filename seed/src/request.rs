@@ -83,7 +83,7 @@ impl SeedRequest {
                 let vectors = layer.vectors("a coverage")?;
                 let filter = layer.style.one("filter");
                 let shapes =
-                    vectors.filtered_shapes(&FilterMask::passing("coverage", filter, vectors)?);
+                    vectors.filtered_shapes(&FilterMask::passing("coverage", filter, &vectors)?);
                 if shapes.points().is_empty() {
                     let passing = filter.map_or("", |_| " that passes its saved filter");
                     return Err(Error::parameter(

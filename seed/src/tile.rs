@@ -80,7 +80,7 @@ impl Seeding {
             }
             Planned::Features(viewport, style) => {
                 let file = self.engine.services().planner.vector_tile(&style, &viewport).await;
-                file.map(|file| ((!file.is_empty()).then_some(file), Backend::Cpu))
+                file.map(|(file, _)| ((!file.is_empty()).then_some(file), Backend::Cpu))
             }
         };
         made.inspect(|made| self.engine.metrics().count_tile(made.1))

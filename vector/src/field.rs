@@ -110,7 +110,30 @@ impl Column {
         }
     }
 
-    pub(crate) fn len(&self) -> usize {
+    /// Appends the values of a column of the same type. Those of any other type become null.
+    pub fn append(&mut self, other: &Self) {
+        match (self, other) {
+            (Self::Boolean(values), Self::Boolean(more)) => values.extend_from_slice(more),
+            (Self::Integer(values), Self::Integer(more)) => values.extend_from_slice(more),
+            (Self::Real(values), Self::Real(more)) => values.extend_from_slice(more),
+            (Self::Text(texts), Self::Text(more)) => {
+                more.iter().for_each(|text| texts.push(text));
+                if let Some(numbers) = &mut texts.numbers {
+                    numbers.extend(more.numbers.iter().flatten());
+                    numbers.resize(texts.ends.len(), f64::NAN);
+                }
+            }
+            (column, _) => column.resize(column.len() + other.len()),
+        }
+    }
+
+    /// Whether the column has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The number of rows.
+    pub fn len(&self) -> usize {
         match self {
             Self::Boolean(values) => values.len(),
             Self::Integer(values) => values.len(),

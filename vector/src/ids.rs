@@ -8,7 +8,7 @@ use crate::{Field, Value};
 #[derive(Clone, Debug, Default)]
 pub struct FeatureIds(Option<Arc<Key>>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Key {
     field: Field,
     /// In a text column, the rows whose id the file gave as a number. Missing rows are text.
@@ -55,8 +55,30 @@ impl FeatureIds {
             return Self::numbered(features.map(|feature| feature as i64));
         };
         let column = key.field.column.gather(features.clone().map(Some));
-        let is_number = features.map_while(|feature| key.is_number.get(feature).copied());
+        let flagged = features.take_while(|_| !key.is_number.is_empty());
+        let is_number = flagged.map(|feature| key.is_number.get(feature) == Some(&true));
         Self::mixed(Field { name: key.field.name.clone(), column }, is_number.collect())
+    }
+
+    /// Appends the ids of other features of the layer. Both must come from [`Self::gather`] or a column.
+    pub fn append(&mut self, other: &Self) {
+        if let (Some(key), Some(other)) = (self.0.as_mut().map(Arc::make_mut), &other.0) {
+            if !other.is_number.is_empty() {
+                key.is_number.resize(key.field.column.len(), false);
+                key.is_number.extend_from_slice(&other.is_number);
+            }
+            key.field.column.append(&other.field.column);
+        }
+    }
+
+    /// Whether each feature's id is its position.
+    pub fn are_positions(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// Whether the ids are a column with no rows.
+    pub fn is_empty(&self) -> bool {
+        self.0.as_ref().is_some_and(|key| key.field.column.is_empty())
     }
 
     /// Integer ids that are not also a field.

@@ -9,6 +9,7 @@ mod field;
 mod flatgeobuf_schema;
 mod hit;
 mod ids;
+mod image_window;
 mod index;
 mod mvt;
 mod parts;
@@ -25,8 +26,12 @@ pub use error::VectorError;
 pub use field::{Column, Field, FieldType, Texts, Value};
 pub use hit::{distance, mapped_distance, touches};
 pub use ids::{FeatureIds, Properties};
+pub use image_window::{Dimension, ImageWindow, Mark, MarkUse};
 pub use index::Index;
-pub use mvt::{MvtTile, encode_mvt};
+pub use mvt::{
+    MAX_MVT_BYTES, MvtLayer, MvtTile, Thinner, Thinning, encode_bounded_mvt, encode_mvt,
+    position_hash, thinning_rank,
+};
 pub use project::{
     SNAPPING, bounds_in, count_hidden, degree_bounds, extent_in, project, to_degrees,
 };
@@ -36,4 +41,6 @@ pub use read::{
 };
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;
-pub use write::{write_flatgeobuf, write_geojson, write_geojson_features};
+pub use write::{
+    FlatGeobufWriter, GeoJsonWriter, write_flatgeobuf, write_geojson, write_geojson_features,
+};

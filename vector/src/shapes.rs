@@ -220,6 +220,19 @@ impl Shapes {
         subset
     }
 
+    /// Some of the features, in a new order.
+    pub fn gather(&self, features: impl IntoIterator<Item = usize>) -> Self {
+        let mut gathered = Self::default();
+        features.into_iter().for_each(|feature| gathered.push_feature(self, feature));
+        gathered
+    }
+
+    /// Appends a feature of `other`.
+    pub fn push_feature(&mut self, other: &Self, feature: usize) {
+        self.push_paths(other, feature);
+        self.end_feature(other.types[feature]);
+    }
+
     /// The features of all the parts, in order.
     pub fn concatenated(parts: &[Self]) -> Self {
         let (mut all, mut points) = (Self::default(), 0);

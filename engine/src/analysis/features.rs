@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::Geometry;
-use tilery_vector::{Shapes, to_degrees, touches, write_flatgeobuf, write_geojson};
+use tilery_vector::{Properties, Shapes, to_degrees, touches, write_flatgeobuf, write_geojson};
 
+use super::TableExport;
 use crate::Error;
 use crate::features::OverlayExecutor;
 use crate::metrics::Backend;
@@ -35,18 +36,55 @@ impl FeatureFormat {
 
 /// The features that a request has selected, ready to be written.
 #[derive(Debug)]
-pub struct Export {
+pub enum Export {
+    /// Features in memory.
+    Selected(Selection),
+    /// Features that are read from a table as they are written.
+    Streamed(TableExport),
+}
+
+impl Export {
+    /// For an overlay or a dissolve, how many features of each side had invalid polygons, and the
+    /// back end that computed it.
+    pub fn repaired(&self) -> Option<([usize; 2], Backend)> {
+        let Self::Selected(selection) = self else { return None };
+        Some((selection.repaired?, selection.backend))
+    }
+
+    /// Writes the features, in the order of their source. Blocks.
+    pub fn write(&self, format: FeatureFormat, out: impl Write + Send) -> io::Result<()> {
+        match self {
+            Self::Selected(selection) => selection.write(format, out),
+            Self::Streamed(export) => export.write(format, out),
+        }
+    }
+}
+
+/// Some of the features of a layer in memory.
+#[derive(Debug)]
+pub struct Selection {
     pub(crate) vectors: Arc<VectorSource>,
     pub(crate) name: String,
     pub(crate) features: Vec<usize>,
     fields: ShownFields,
     /// For an overlay or a dissolve, how many features of each side had invalid polygons.
-    pub repaired: Option<[usize; 2]>,
+    pub(crate) repaired: Option<[usize; 2]>,
     /// The back end that computed an overlay.
-    pub backend: Backend,
+    backend: Backend,
 }
 
-fn touching(geometry: &Geometry, bounds: &Bounds) -> Vec<usize> {
+/// FlatGeobuf has no feature ids, so the key becomes a column.
+pub(super) fn flatgeobuf_properties<'a>(
+    fields: &ShownFields,
+    vectors: &'a VectorSource,
+) -> Properties<'a> {
+    let mut properties = fields.of(vectors);
+    properties.fields.extend(vectors.key().filter(|_| fields.is_all()));
+    properties
+}
+
+/// The features that intersect a bounding box, in order.
+pub(super) fn touching(geometry: &Geometry, bounds: &Bounds) -> Vec<usize> {
     let (near, shifts) = geometry.find(bounds);
     let is_there = |&feature: &usize| {
         shifts.iter().any(|shift| touches(geometry.shapes(0.0), feature, &bounds.moved(-shift)))
@@ -70,7 +108,7 @@ impl From<Arc<VectorSource>> for FeatureSet {
     }
 }
 
-impl Export {
+impl Selection {
     /// Selects the features that pass `filter`. `name` is the layer's name in the written file.
     pub(crate) async fn select(
         set: FeatureSet,
@@ -119,10 +157,9 @@ impl Export {
     }
 
     /// Writes the features, in the order of their source file.
-    pub fn write(&self, format: FeatureFormat, out: impl Write) -> io::Result<()> {
+    pub(crate) fn write(&self, format: FeatureFormat, out: impl Write) -> io::Result<()> {
         let (VectorSource { shapes, crs, .. }, features) =
             (&*self.vectors, self.features.iter().copied());
-        let mut properties = self.fields.of(&self.vectors);
         match format {
             FeatureFormat::GeoJson => {
                 let mut degrees = to_degrees(&self.selected_shapes(), crs);
@@ -130,11 +167,10 @@ impl Export {
                 if self.repaired.is_some() && *crs != Crs::wgs84() {
                     degrees = tilery_overlay::repair(degrees);
                 }
-                write_geojson(out, &degrees, &properties, features)
+                write_geojson(out, &degrees, &self.fields.of(&self.vectors), features)
             }
             FeatureFormat::FlatGeobuf => {
-                // FlatGeobuf has no feature ids, so the key becomes a column.
-                properties.fields.extend(self.vectors.key().filter(|_| self.fields.is_all()));
+                let properties = flatgeobuf_properties(&self.fields, &self.vectors);
                 write_flatgeobuf(out, &self.name, crs, shapes, &properties, features)
             }
         }

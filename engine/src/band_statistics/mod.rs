@@ -55,7 +55,7 @@ impl BandStatistics {
         let finite: Vec<_> = values.iter().copied().filter(|value| value.is_finite()).collect();
         let mut tally = Tally::new(usize::MAX);
         tally.add(&finite, values.len());
-        let mut statistics = Self { pixels: None, ..tally.finish(false) };
+        let mut statistics = tally.finish_field();
         if bins > 0 {
             statistics.start_histogram(bins);
             statistics.add_to_histogram(&finite);
@@ -196,6 +196,12 @@ impl Tally {
                 self.classes = None;
             }
         }
+    }
+
+    /// The statistics of a field, which are approximate if the percentiles are those of a sample.
+    pub(crate) fn finish_field(self) -> BandStatistics {
+        let is_sampled = self.thinning > 0;
+        BandStatistics { pixels: None, ..self.finish(is_sampled) }
     }
 
     pub(crate) fn finish(mut self, approximate: bool) -> BandStatistics {

@@ -91,7 +91,13 @@ impl LiveCatalog {
         [left, right]: [&str; 2],
     ) -> Result<Arc<Layer>, Error> {
         let layers = vec![self.layer(left).await?, self.layer(right).await?];
-        self.catalog.unsaved(Some(operation), layers)
+        let is_in_memory =
+            |layer: &Arc<Layer>| !layer.has_features() || layer.source.vectors().is_some();
+        if layers.iter().all(is_in_memory) {
+            return self.catalog.unsaved(Some(operation), layers);
+        }
+        let (live, operation) = (Arc::clone(self), operation.to_owned());
+        blocking(move || live.catalog.unsaved(Some(&operation), layers)).await
     }
 
     /// One layer, reopened first if its files have changed. A large mosaic is reopened afterwards.

@@ -9,7 +9,7 @@ use tilery_vector::Shapes;
 
 use super::atomic_file::AtomicFile;
 use crate::Error;
-use crate::analysis::{Export, FeatureFormat};
+use crate::analysis::{FeatureFormat, Selection};
 use crate::catalog::open_single;
 use crate::layer::{Layer, Overlay, Services};
 use crate::params::{Parameters, Query, StyleUse};
@@ -55,7 +55,7 @@ pub async fn overlay_to_file(
     let [left, right] = request.sides;
     let (left, right) = rayon::join(|| open(left, "left"), || open(right, "right"));
     let (left, right) = (left?, right?);
-    left.vectors("the overlay command")?;
+    let _loaded = left.vectors("the overlay command")?;
     let file = AtomicFile::new(request.out, &[&left, &right])?;
     let name = request.out.file_stem().unwrap_or_default().to_string_lossy();
     let overlay = Overlay::new(request.operation, [left, right], Parameters::default())?;
@@ -70,7 +70,7 @@ pub async fn overlay_to_file(
     let services = Services::start(&Settings { limits, ..settings.clone() })?;
     let features =
         layer.source.features(&layer.style_request(&services, parameters.clone())?, None).await?;
-    let export = Export::select(features, layer.id, parameters).await?;
+    let export = Selection::select(features, layer.id, parameters).await?;
     let mut out = file.writer();
     export.write(format, &mut out).and_then(|()| out.flush())?;
     drop(out);

@@ -48,7 +48,7 @@ pub async fn rasterize_to_file(
     check_block_count(size)?;
     let parameters = Parameters::from_strict_query(request.query, StyleUse::Burning)?;
     let layer = open_single(settings, request.source, &request.options)?;
-    let vectors = layer.vectors("rasterize")?;
+    let vectors = &layer.vectors("rasterize")?;
     layer.source.check_kind(&parameters)?;
     let burn = Arc::new(burn_of(
         &merge_vector_parameters(&parameters, &layer.style, vectors, Format::Cog),

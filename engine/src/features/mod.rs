@@ -1,26 +1,35 @@
 //! The one question that tiles and queries ask of vector data: which features lie in a window?
 //!
-//! A layer in memory and an overlay of two layers both answer it, as a [`FeatureSource`].
+//! A layer in memory, a table and an overlay of two layers all answer it, as a [`FeatureSource`].
 
 mod overlay;
 mod projected_cache;
+mod table;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tilery_config::Settings;
+use tilery_config::{Lease, Settings};
 use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::Geometry;
-use tilery_vector::{Properties, Shapes};
+use tilery_vector::{Properties, Shapes, thinning_rank};
+use tokio::sync::Semaphore;
 
 pub(crate) use self::overlay::{
     OverlayExecutor, OverlaySide, SideFilter, SourceFeatures, VectorOverlay, buffered_bounds,
     feature_bounds,
 };
 use self::projected_cache::ProjectedCache;
+pub(crate) use self::table::{ScanContext, ScanExtent, TableFeatures};
 use crate::Error;
 use crate::schedule::Scheduler;
-use crate::source::{FeatureFilter, FilterMask, ShownFields, VectorSource};
+use crate::source::{
+    Batch, FeatureFilter, FeatureTable, FilterMask, Scan, ShownFields, TableDetails, VectorSource,
+    Visitor,
+};
+
+/// Each thread has up to this many scans of local tables' windows in progress. Others wait, holding no memory.
+const SCANS_PER_THREAD: usize = 2;
 
 /// A source of features with one schema.
 #[async_trait(?Send)]
@@ -30,6 +39,11 @@ pub trait FeatureSource: std::fmt::Debug + Send + Sync {
 
     /// The stored layers near which all the features lie.
     fn footprint(&self) -> Footprint<'_>;
+
+    /// The table that the features are read from, if they are not in memory.
+    fn table(&self) -> Option<&Arc<dyn FeatureTable>> {
+        None
+    }
 
     /// The features in a window. The batch may also hold features outside it.
     async fn features(
@@ -52,6 +66,21 @@ pub struct FeatureQuery<'a> {
     pub(crate) fields: ShownFields,
     /// A filter that was parsed for the source's schema.
     pub(crate) filter: &'a FeatureFilter,
+    /// The bounds of the vector tile that the window is for. The source may then leave out features
+    /// for which the tile has no room.
+    pub(crate) tile: Option<Bounds>,
+}
+
+impl FeatureQuery<'_> {
+    /// The scan that answers the query, for a table with this sample.
+    pub(crate) fn scan(&self, sample: &VectorSource) -> Scan {
+        Scan {
+            window: Some((self.window.0, self.window.1.clone())),
+            needs_geometry: true,
+            needs_ids: true,
+            ..Scan::of_columns(self.fields.indices(sample), self.filter.clone())
+        }
+    }
 }
 
 /// Columns of features that include all those which a query asked for.
@@ -65,14 +94,28 @@ pub struct FeatureBatch {
     pub(crate) passing: FilterMask,
     /// For an overlay, the left and right feature that each piece came from.
     pub(crate) origins: Vec<SourceFeatures>,
+    /// For a table, each feature's rank for thinning.
+    ranks: Vec<u8>,
+    /// The rank below which the source has left out features.
+    pub(crate) min_rank: u8,
     tolerance: f64,
     fields: ShownFields,
 }
 
 impl FeatureBatch {
-    /// The geometry, simplified as far as the query allowed.
-    pub(crate) fn shapes(&self) -> &Arc<Shapes> {
-        self.geometry.shapes(self.tolerance)
+    /// The geometry, simplified by up to `times` the query's tolerance.
+    pub(crate) fn shapes(&self, times: u32) -> &Arc<Shapes> {
+        self.geometry.shapes(self.tolerance * f64::from(times))
+    }
+
+    /// A feature's rank for thinning, which is the same in every batch.
+    pub(crate) fn rank(&self, feature: usize) -> u8 {
+        self.ranks.get(feature).copied().unwrap_or_else(|| {
+            let number = |source: Option<u32>| source.map_or(0, |source| u64::from(source) + 1);
+            let of_piece = |&[left, right]: &SourceFeatures| number(left) << 32 | number(right);
+            let position = self.origins.get(feature).map_or(feature as u64, of_piece);
+            thinning_rank((&self.vectors.shapes, &self.vectors.crs), feature, position)
+        })
     }
 
     /// The fields that the query asked for.
@@ -99,6 +142,8 @@ pub struct FeatureServices {
     pub(crate) projected: ProjectedCache,
     /// Runs exact overlays and buffers.
     pub(crate) overlays: OverlayExecutor,
+    scheduler: Arc<Scheduler>,
+    window_scans: Semaphore,
 }
 
 impl FeatureServices {
@@ -108,6 +153,10 @@ impl FeatureServices {
         Self {
             projected: ProjectedCache::new(settings.geometry_cache, pool, metrics),
             overlays: OverlayExecutor::new(Arc::clone(scheduler), &settings.limits),
+            scheduler: Arc::clone(scheduler),
+            window_scans: Semaphore::new(
+                SCANS_PER_THREAD * scheduler.pools().background.current_num_threads(),
+            ),
         }
     }
 
@@ -147,8 +196,30 @@ impl FeatureSource for InMemoryLayer {
             vectors: Arc::clone(&self.0),
             passing: query.filter.cached_mask(&self.0).await?,
             origins: Vec::new(),
+            ranks: Vec::new(),
+            min_rank: 0,
             tolerance: query.tolerance,
             fields: query.fields.clone(),
         })
+    }
+}
+
+impl FeatureTable for InMemoryLayer {
+    fn sample(&self) -> &Arc<VectorSource> {
+        &self.0
+    }
+
+    fn details(&self) -> TableDetails {
+        self.0.details()
+    }
+
+    fn lease(&self) -> Lease {
+        Lease::default()
+    }
+
+    fn scan(&self, scan: &Scan, visit: &Visitor<'_>) -> Result<(), Error> {
+        let (passing, positions) =
+            (scan.filter.mask(&self.0), (0..self.0.shapes.len() as u64).collect());
+        visit(Batch { vectors: Arc::clone(&self.0), passing, positions, ranks: Vec::new() })
     }
 }

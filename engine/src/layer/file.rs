@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::TableLayer;
 use super::archive::ArchiveLayer;
 use super::raster::RasterLayer;
 use super::record::{LayerDefinition, OpenContext};
@@ -40,6 +41,7 @@ pub(crate) fn layer_source(file: FileSource) -> SharedSource {
         FileSource::Raster(dataset) => Arc::new(RasterLayer(RasterSource::of_named_file(dataset))),
         FileSource::Scenes(scenes) => Arc::new(RasterLayer(scenes)),
         FileSource::Vector(vectors) => Arc::new(VectorFileLayer(vectors)),
+        FileSource::Table(table) => Arc::new(TableLayer::new(table)),
         FileSource::Archive(archive) => Arc::new(ArchiveLayer(archive)),
     }
 }

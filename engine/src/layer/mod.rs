@@ -5,6 +5,7 @@ mod compile;
 mod definition;
 mod describe;
 mod extent;
+mod feature_table;
 mod file;
 mod id;
 mod overlay;
@@ -26,6 +27,7 @@ use self::archive::only_stored_tiles;
 pub use self::definition::Definition;
 pub(crate) use self::definition::{Content, read_definition};
 pub(crate) use self::extent::Extent;
+pub(crate) use self::feature_table::TableLayer;
 pub(crate) use self::file::{SourceDefinition, layer_source};
 pub(crate) use self::id::{MAX_ID_LENGTH, check_id, is_id_character};
 pub(crate) use self::overlay::Overlay;
@@ -129,9 +131,9 @@ impl Layer {
         self.stored_format().unwrap_or(Format::Png)
     }
 
-    /// The layer's vector file, or an error which says that `what` needs one.
-    pub fn vectors(&self, what: &str) -> Result<&Arc<VectorSource>, Error> {
-        self.source.vectors().ok_or_else(|| self.needs_vectors(what))
+    /// The layer's features in memory, or an error which says that `what` needs a vector layer. Blocks.
+    pub fn vectors(&self, what: &str) -> Result<Arc<VectorSource>, Error> {
+        self.source.load_vectors()?.ok_or_else(|| self.needs_vectors(what))
     }
 
     /// Makes missing overviews be built in `folder`, for a command that only reads the store.
@@ -185,7 +187,7 @@ impl dyn LayerSource {
         let content = self
             .rasters()
             .map(|rasters| rasters.fingerprint)
-            .or(self.vectors().map(|vectors| vectors.fingerprint));
+            .or(self.table().map(|table| table.sample().fingerprint));
         content.unwrap_or_else(|| {
             let members =
                 self.members().into_iter().flat_map(|layer| *layer.source.fingerprint().as_bytes());

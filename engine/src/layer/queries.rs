@@ -8,8 +8,8 @@ use super::source::Services;
 use super::stack::StackPart;
 use crate::Error;
 use crate::analysis::{
-    AtPoint, Export, Ordered, PointQuery, PointResult, Sampling, Statistics, TimeSeries,
-    ZonalStatistics, zonal_statistics,
+    AtPoint, Export, Ordered, PointQuery, PointResult, Sampling, Selection, Statistics,
+    TableExport, TimeSeries, ZonalStatistics, zonal_statistics,
 };
 use crate::metadata::draw_legend;
 use crate::params::{Format, Parameters, Query};
@@ -103,8 +103,9 @@ impl Layer {
         polygons: &Self,
         query: Query<'_>,
     ) -> Result<ZonalStatistics, Error> {
-        let (Some(rasters), Some(vectors)) = (self.source.rasters(), polygons.source.vectors())
-        else {
+        let zones = Arc::clone(&polygons.source);
+        let zones = blocking(move || zones.load_vectors()).await?;
+        let (Some(rasters), Some(vectors)) = (self.source.rasters(), &zones) else {
             let (left, right) = (self.source.kind_name(), polygons.source.kind_name());
             return Err(Error::BadParameter(format!(
                 "zonal statistics take a raster and polygons, not {left} and {right}"
@@ -136,11 +137,16 @@ impl Layer {
         let limit = query.integer("limit", 0.0..=1e15)?.map_or(usize::MAX, |limit| limit as usize);
         let bounds = bbox.map(|bbox| checked_bounds("bbox", bbox, &crs)).transpose()?;
         let dissolve = query.get("dissolve");
+        if let (None, None, Some(table)) = (&dissolve, self.source.vectors(), self.source.table()) {
+            let (table, window) = ((table, self.id.clone()), bounds.map(|bounds| (bounds, crs)));
+            let export = TableExport::select(table, &request.overrides, window, (offset, limit));
+            return export.map(Export::Streamed);
+        }
         // A dissolved group that touches the bounding box may have members anywhere.
         let near = bounds.filter(|_| dissolve.is_none()).map(|bounds| (bounds, &crs));
         let features = self.source.features(&request, near).await?;
         let mut export =
-            Export::select(features, self.id.clone(), request.overrides.clone()).await?;
+            Selection::select(features, self.id.clone(), request.overrides.clone()).await?;
         if let Some(field) = &dissolve {
             export = export.dissolved(&shared.overlays, field, &request.overrides).await?;
         }
@@ -152,7 +158,7 @@ impl Layer {
             export = export.within(bounds, crs, projected).await?;
         }
         export.features = export.features.into_iter().skip(offset).take(limit).collect();
-        Ok(export)
+        Ok(Export::Selected(export))
     }
 
     /// The legend of the PNG tiles with the same query, as a PNG.

@@ -10,11 +10,12 @@ use super::Layer;
 use super::stack::Stack;
 use crate::Error;
 use crate::analysis::{FeatureSet, RasterStatistics, Sampling, Statistics};
+use crate::features::InMemoryLayer;
 use crate::metadata::{SourceSummary, VectorLayer};
 use crate::metrics::Metrics;
 use crate::params::{Format, Parameters};
 use crate::schedule::Scheduler;
-use crate::source::{LonLat, RasterSource, SourceFiles, TileArchive, VectorSource};
+use crate::source::{FeatureTable, LonLat, RasterSource, SourceFiles, TileArchive, VectorSource};
 use crate::style::{CompiledStyle, FeatureStyle};
 use crate::threads::blocking;
 use crate::tile::Planner;
@@ -44,9 +45,19 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
         None
     }
 
-    /// The features, if the layer is a vector file.
+    /// The features, if the layer is a vector layer that is held in memory.
     fn vectors(&self) -> Option<&Arc<VectorSource>> {
         None
+    }
+
+    /// The features batch by batch, if the layer is a vector layer, whether in memory or not.
+    fn table(&self) -> Option<Arc<dyn FeatureTable>> {
+        self.vectors().map(|vectors| Arc::new(InMemoryLayer(Arc::clone(vectors))) as _)
+    }
+
+    /// The features in memory, if the layer is a vector layer. A table is read whole for this. Blocks.
+    fn load_vectors(&self) -> Result<Option<Arc<VectorSource>>, Error> {
+        Ok(self.vectors().cloned())
     }
 
     /// The archive, if the layer serves pre-rendered tiles.

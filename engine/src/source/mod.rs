@@ -40,8 +40,8 @@ pub(crate) use self::remote::{
     map_concurrently, merge_ranges, name_of,
 };
 pub(crate) use self::vector::{
-    Derivation, FeatureFilter, LonLat, PendingBuffer, Schema, SchemaColumn, ShownFields, numbers,
-    texts,
+    Batch, Derivation, FeatureFilter, FeatureTable, ImageScan, LonLat, PendingBuffer, Scan, Schema,
+    SchemaColumn, ShownFields, TableDetails, Visitor, numbers, texts,
 };
 pub use self::vector::{FilterMask, VectorSource};
 
@@ -54,6 +54,8 @@ pub(crate) enum FileSource {
     Scenes(Arc<RasterSource>),
     /// A vector file, read into memory.
     Vector(Arc<VectorSource>),
+    /// Features that are read as they are needed.
+    Table(Arc<dyn FeatureTable>),
     /// An archive of pre-rendered tiles.
     Archive(Arc<TileArchive>),
 }

@@ -253,7 +253,8 @@ impl FileOpener {
                     | Error::MissingCrs(_),
                 ) => {}
                 Ok(FileSource::Vector(vectors))
-                    if table.is_none() && packed.is_footprint(vectors.format) => {}
+                    if table.is_none()
+                        && vectors.format.is_some_and(|format| packed.is_footprint(format)) => {}
                 Ok(FileSource::Vector(mut vectors)) => {
                     if let Some(vectors) = Arc::get_mut(&mut vectors) {
                         vectors.notes.push(packed.note());

@@ -53,11 +53,21 @@ impl<T: Send + 'static> StyleCache<T> {
         identity: blake3::Hash,
         compile: impl FnOnce() -> Result<T, Error> + Send + 'static,
     ) -> Result<Arc<T>, Error> {
+        self.get_or_compile(format, identity, blocking(compile)).await
+    }
+
+    /// As [`Self::compile_once`], for work that chooses its own thread.
+    pub(crate) async fn get_or_compile(
+        &self,
+        format: Format,
+        identity: blake3::Hash,
+        compile: impl Future<Output = Result<T, Error>>,
+    ) -> Result<Arc<T>, Error> {
         // No query has a # in it.
         let (key, _guard) = (format!("#{identity}"), self.compiling.lock().await);
         match self.get(format, &key) {
             Some(style) => Ok(style),
-            None => Ok(self.insert(format, &key, Arc::new(blocking(compile).await?))),
+            None => Ok(self.insert(format, &key, Arc::new(compile.await?))),
         }
     }
 }

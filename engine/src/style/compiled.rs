@@ -10,9 +10,10 @@ use tilery_render::{
 
 use super::overlay::{PerPixel, PieceStyle};
 use super::raster::{Colours, HeightEncoding, Legend, Values};
+use super::vector::TableStyle;
 use crate::Error;
 use crate::cache_key::CacheKey;
-use crate::features::{FeatureSource, VectorOverlay};
+use crate::features::{FeatureSource, TableFeatures, VectorOverlay};
 use crate::params::Format;
 use crate::schedule::Latency;
 use crate::source::{FeatureFilter, RasterSource, ShownFields, VectorSource};
@@ -24,6 +25,8 @@ pub enum RenderSource {
     Warp(Arc<RasterSource>, Box<Values>),
     /// Features, drawn or burned.
     Rasterize(Arc<VectorSource>, Method),
+    /// The features of a table, which are read for each image.
+    Table(Arc<TableFeatures>, Arc<TableStyle>),
     /// Each layer's id and compiled style, from the bottom up.
     Stack(Vec<(String, Arc<CompiledStyle>)>),
     /// An overlay, computed per pixel from its rasterized sides.

@@ -10,6 +10,7 @@ use moka::policy::EvictionPolicy;
 use tilery_config::Settings;
 use tilery_decode::{CacheMetrics, resident_bytes};
 use tilery_remote::SharedCache;
+use tilery_vector::Thinning;
 
 use crate::Error;
 use crate::cache_key::CacheKey;
@@ -20,8 +21,8 @@ const ENTRY_BYTES: usize = 400;
 
 /// A hash of everything that decides an image's pixels.
 pub(super) type TileKey = u128;
-/// An encoded image, and the back end that drew it.
-pub(super) type Tile = (Bytes, Backend);
+/// An encoded image, the back end that drew it, and what a vector tile lacks.
+pub(super) type Tile = (Bytes, Backend, Thinning);
 
 #[derive(Debug)]
 pub(crate) struct TileCache {
@@ -40,7 +41,7 @@ impl TileCache {
         let builder = Cache::builder()
             .max_capacity(budget as u64)
             .eviction_policy(EvictionPolicy::lru())
-            .weigher(|_, (bytes, _): &Tile| {
+            .weigher(|_, (bytes, ..): &Tile| {
                 u32::try_from(resident_bytes(bytes.len()) + ENTRY_BYTES).unwrap_or(u32::MAX)
             });
         Ok(Self {
@@ -87,7 +88,7 @@ impl TileCache {
         key: TileKey,
         convert: impl Future<Output = Result<Vec<u8>, Error>>,
     ) -> Result<Bytes, Error> {
-        let convert = convert.map_ok(|file| trimmed((file.into(), Backend::Cpu)));
+        let convert = convert.map_ok(|file| trimmed((file.into(), Backend::Cpu, Thinning::None)));
         let tile = match &self.tiles {
             None => convert.await,
             Some(tiles) => tiles.try_get_with(key, convert).await.map_err(|error| (*error).clone()),
@@ -95,22 +96,26 @@ impl TileCache {
         Ok(tile?.0)
     }
 
-    /// Looks a tile up in the shared cache, where an entry is one byte for the back end and then
-    /// the file.
+    /// Looks a tile up in the shared cache, where an entry is one byte for the back end and the
+    /// thinning, and then the file.
     async fn get_shared(&self, key: TileKey) -> Option<Tile> {
         let (cache, metrics) = self.shared.as_ref()?;
         let tile = Box::pin(cache.get(key)).await.and_then(|entry| {
-            let (&backend, file) = entry.split_first()?;
-            let backend = *[Backend::Cpu, Backend::Gpu].get(usize::from(backend))?;
-            Some((Bytes::copy_from_slice(file), backend))
+            let (&flags, file) = entry.split_first()?;
+            let backend = [Backend::Cpu, Backend::Gpu][usize::from(flags & 1)];
+            Some((
+                Bytes::copy_from_slice(file),
+                backend,
+                *Thinning::ALL.get(usize::from(flags >> 1))?,
+            ))
         });
         metrics.count(tile.is_some());
         tile
     }
 
-    fn share(&self, key: TileKey, (file, backend): &Tile) {
+    fn share(&self, key: TileKey, (file, backend, thinning): &Tile) {
         if let Some((cache, _)) = &self.shared {
-            cache.set(key, &[&[*backend as u8], file]);
+            cache.set(key, &[&[*backend as u8 | (*thinning as u8) << 1], file]);
         }
     }
 
@@ -124,8 +129,8 @@ impl TileCache {
 }
 
 /// A tile in memory of exactly its size, which is what the cache weighs.
-fn trimmed((file, backend): Tile) -> Tile {
-    (Vec::from(file).into_boxed_slice().into(), backend)
+fn trimmed((file, backend, thinning): Tile) -> Tile {
+    (Vec::from(file).into_boxed_slice().into(), backend, thinning)
 }
 
 /// The key of the image that these fields describe.

@@ -16,6 +16,7 @@ use bytes::Bytes;
 use tilery_archive::{TileCoord, gzip, is_gzipped, unpack_tile};
 use tilery_config::Settings;
 use tilery_render::RasterBuffer;
+use tilery_vector::Thinning;
 
 pub(crate) use self::admission::Admission;
 pub use self::admission::Permit;
@@ -109,6 +110,8 @@ pub struct Image {
     pub backend: Backend,
     /// Whether the image was drawn for another request.
     pub was_cached: bool,
+    /// What a vector tile lacks, in order to fit.
+    pub thinning: Thinning,
 }
 
 /// Serves images from the tile cache, and draws those that it lacks within the queue's limits.
@@ -138,11 +141,11 @@ impl TileRenderer {
                 .queues
                 .admit(origin, (width as usize * height as usize).div_ceil(TILE_PIXELS))?;
             let tile = self.draw(request).await;
-            tile.inspect(|(_, backend)| self.planner.scheduler().metrics().count_tile(*backend))
+            tile.inspect(|(_, backend, _)| self.planner.scheduler().metrics().count_tile(*backend))
         };
-        let ((bytes, backend), was_cached) =
+        let ((bytes, backend, thinning), was_cached) =
             self.cache.get_or_render(request.key, admitted).await?;
-        Ok(Image { bytes, backend, was_cached })
+        Ok(Image { bytes, backend, was_cached, thinning })
     }
 
     async fn draw(
@@ -152,16 +155,12 @@ impl TileRenderer {
         let (planner, scheduler) = (&self.planner, self.planner.scheduler());
         let (style, plan) = match content {
             TileContent::Stored(archive, coord, _) => {
-                return Ok((
-                    Box::pin(stored_tile(archive, *coord, viewport)).await?.into(),
-                    Backend::Cpu,
-                ));
+                let file = Box::pin(stored_tile(archive, *coord, viewport)).await?;
+                return Ok((file.into(), Backend::Cpu, Thinning::None));
             }
             TileContent::Rendered(TileStyle::Features(style)) => {
-                return Ok((
-                    Box::pin(planner.vector_tile(style, viewport)).await?.into(),
-                    Backend::Cpu,
-                ));
+                let (file, thinning) = Box::pin(planner.vector_tile(style, viewport)).await?;
+                return Ok((file.into(), Backend::Cpu, thinning));
             }
             TileContent::Encoded(style, Encoding::Host(encoder)) => {
                 return Box::pin(self.draw_for_host(style, viewport, encoder)).await;
@@ -173,7 +172,8 @@ impl TileRenderer {
                 (style, planner.plan_image(style, viewport, *format).await?)
             }
         };
-        scheduler.render_file(plan, &style.latency, style.is_exact).await
+        let (file, backend) = scheduler.render_file(plan, &style.latency, style.is_exact).await?;
+        Ok((file, backend, Thinning::None))
     }
 
     async fn draw_for_host(
@@ -190,7 +190,7 @@ impl TileRenderer {
         let encode = move || encoder.encode(image, &style, &viewport);
         let file =
             if is_slow { blocking(encode).await? } else { scheduler.encode(encode).await?? };
-        Ok((file.into(), backend))
+        Ok((file.into(), backend, Thinning::None))
     }
 
     /// Draws a style's pixels on the CPU, bypassing the cache and the queue, for the caller to

@@ -26,6 +26,29 @@ fn decompose(value: f64) -> (u64, i32) {
 
 impl FixedPoint {
     pub(super) const INTEGERS: Self = Self { lowest_power: 0, count: 1 };
+    /// The format that holds only zero.
+    pub(super) const EMPTY: Self = Self { lowest_power: 0, count: 0 };
+
+    /// This format with the limbs that a finite value needs, or `None` if it has them already.
+    #[inline(always)]
+    pub(super) fn widened_for(self, value: f64) -> Option<Self> {
+        let (digits, power) = decompose(value);
+        let high = power + digits.checked_ilog2()? as i32;
+        let low = power + digits.trailing_zeros() as i32;
+        let (start, end) = (self.lowest_power, self.lowest_power + LIMB_BITS * self.count as i32);
+        if low >= start && high < end {
+            return None;
+        }
+        let (low, high) =
+            if self.count == 0 { (low, high) } else { (low.min(start), high.max(end - 1)) };
+        let lowest_power = low.div_euclid(LIMB_BITS) * LIMB_BITS;
+        Some(Self { lowest_power, count: ((high - lowest_power) / LIMB_BITS + 1) as u32 })
+    }
+
+    /// The number of limbs that widening has added below those of `narrower`.
+    pub(super) fn limbs_below(self, narrower: Self) -> usize {
+        ((narrower.lowest_power - self.lowest_power) / LIMB_BITS) as usize
+    }
 
     pub(super) fn for_values(values: &[f64]) -> Self {
         let widen = |a: (i32, i32), b: (i32, i32)| (a.0.min(b.0), a.1.max(b.1));

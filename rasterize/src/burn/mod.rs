@@ -3,6 +3,7 @@
 
 mod cover;
 mod exact_sum;
+mod totals;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
 
 use self::cover::{Cover, Masks};
 use self::exact_sum::FixedPoint;
+pub use self::totals::{BurnTotals, SumsTooWide};
 use crate::device::Scene;
 use crate::device_cache::CacheId;
 use crate::outlines::{AREAS, LINES, Outlines, POINTS};

@@ -29,6 +29,7 @@ pub struct Filter {
     program: Calculation,
     /// The indices of the fields that are used as strings.
     string_fields: Vec<usize>,
+    used_fields: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -62,8 +63,14 @@ impl Filter {
         Ok(Self {
             exact,
             program: compile(&nodes)?,
+            used_fields: fields.clone().collect(),
             string_fields: fields.filter(|&field| schema[field].1 == FieldType::Text).collect(),
         })
+    }
+
+    /// The indices in the schema of the fields that the filter reads.
+    pub fn fields(&self) -> &[usize] {
+        &self.used_fields
     }
 
     /// Whether each of `count` features passes. `fields` are those of the schema, in its order.

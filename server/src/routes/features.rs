@@ -48,9 +48,9 @@ pub(super) async fn export(
     let permit = engine.admit_long_request()?;
     let export = layer.export(engine.services(), bbox.transpose()?, query).await?;
     let mut response = HttpResponse::Ok();
-    if let Some([left, right]) = export.repaired {
+    if let Some(([left, right], backend)) = export.repaired() {
         response.insert_header(("x-tilery-repaired", format!("{left},{right}")));
-        response.insert_header(("x-tilery-backend", export.backend.name()));
+        response.insert_header(("x-tilery-backend", backend.name()));
     }
     let (sender, mut chunks) = mpsc::channel(CHUNKS_AHEAD);
     // A thread of its own, since it waits for the client and must not use up a shared pool.

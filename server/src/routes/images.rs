@@ -16,6 +16,7 @@ use crate::http::problem::Problem;
 
 const CACHE: HeaderName = HeaderName::from_static("x-tilery-cache");
 const BACKEND: HeaderName = HeaderName::from_static("x-tilery-backend");
+const THINNED: HeaderName = HeaderName::from_static("x-tilery-thinned");
 const SERVER_TIMING: HeaderName = HeaderName::from_static("server-timing");
 
 /// The OpenAPI responses that all image routes share.
@@ -220,6 +221,9 @@ pub(super) async fn respond(
         return Ok(response.status(StatusCode::NOT_MODIFIED).finish());
     }
     let (image, media_type) = image.await?;
+    if let Some(thinned) = image.thinning.name() {
+        response.insert_header((THINNED, HeaderValue::from_static(thinned)));
+    }
     let (micros, (result, step)) = (
         started.elapsed().as_micros(),
         if image.was_cached { ("hit", "cache") } else { ("miss", "render") },

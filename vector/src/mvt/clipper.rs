@@ -15,14 +15,26 @@ pub(super) struct TileClipper {
     window: Bounds,
     corner: Point,
     scale: Point,
+    /// Coordinates are multiples of this, which is a power of two.
+    step: i32,
 }
 
 impl TileClipper {
-    pub(super) fn new(tile: &Bounds, shift: f64) -> Self {
+    pub(super) fn new(tile: &Bounds, shift: f64, step: u32) -> Self {
         let extent = f64::from(MvtTile::EXTENT);
         let scale = [extent / (tile.east - tile.west), extent / (tile.south - tile.north)];
         let moved = Bounds { west: tile.west - shift, east: tile.east - shift, ..*tile };
-        Self { window: MvtTile::buffered(&moved), corner: [moved.west, moved.north], scale }
+        let window = MvtTile::buffered(&moved);
+        Self { window, corner: [moved.west, moved.north], scale, step: step as i32 }
+    }
+
+    /// An exterior ring of one cell at the start of a path, if all of the path is within the buffer.
+    pub(super) fn cell_square(&self, path: &[Point]) -> Option<[Cell; 4]> {
+        let is_within = path.iter().all(|&point| sides_beyond(&self.window, point) == 0);
+        let start = self.cell(*path.first().filter(|_| is_within)?);
+        let [x, y] =
+            [start.x, start.y].map(|at| at.min((MvtTile::EXTENT + MvtTile::BUFFER - 1) as i32));
+        Some([(x, y), (x + 1, y), (x + 1, y + 1), (x, y + 1)].map(|(x, y)| Cell::new(x, y)))
     }
 
     pub(super) fn points(&self, points: &[Point]) -> impl Iterator<Item = Cell> {
@@ -82,7 +94,8 @@ impl TileClipper {
         let [x, y] = [0, 1].map(|axis| {
             let exact = (point[axis] - self.corner[axis]) * self.scale[axis];
             // Counted from the buffer's edge it is positive, so that the cast rounds halves one way.
-            ((exact - f64::from(min) + 0.5) as i32).clamp(0, max - min) + min
+            let rounded = (exact - f64::from(min) + 0.5 * f64::from(self.step)) as i32;
+            (rounded & -self.step).clamp(0, max - min) + min
         });
         Cell::new(x, y)
     }

@@ -1,16 +1,24 @@
 //! Mapbox Vector Tiles, version 2.1.
 
+mod bounded;
 mod clipper;
 mod polygons;
+mod rank;
+
+use std::iter::repeat;
 
 use fast_mvt::{MvtCoord, MvtFeatureBuilder, MvtGeomType, MvtLayerBuilder, MvtResult, MvtValueRef};
 use tilery_geo::Bounds;
 
 use crate::ids::unsigned_id;
-use crate::parts::parts;
+use crate::parts::{Part, parts};
+use crate::plane::{doubled_area, edges};
 use crate::{PathKind, Properties, Shapes, Value};
+pub use bounded::{MAX_MVT_BYTES, MvtLayer, Thinning, encode_bounded_mvt};
 use clipper::{Cell, TileClipper};
 use polygons::Polygons;
+pub(crate) use rank::{RankCounts, is_single_point};
+pub use rank::{Thinner, position_hash, thinning_rank};
 
 /// What goes into a tile of one layer.
 #[derive(Clone, Copy, Debug)]
@@ -45,17 +53,35 @@ impl MvtTile<'_> {
     }
 }
 
-/// Encodes a tile: no bytes if nothing is left after clipping and rounding.
+/// Encodes a tile of any size: no bytes if nothing is left after clipping.
 ///
 /// An id that is not an unsigned integer is left out. A collection becomes one feature for each dimension.
-#[expect(clippy::missing_panics_doc, reason = "no layer holds enough points to overflow a count")]
 pub fn encode_mvt(tile: &MvtTile) -> Vec<u8> {
-    write(tile).expect("the layer has a name, and no path is empty or too long")
+    encode_rounded(tile, 1)
 }
 
-fn write(tile: &MvtTile) -> MvtResult<Vec<u8>> {
+/// Encodes a tile whose coordinates are multiples of `step`, which must divide the buffer.
+fn encode_rounded(tile: &MvtTile, step: u32) -> Vec<u8> {
+    write(tile, step).expect("the layer has a name, and no path is empty or too long")
+}
+
+/// Encodes the ids and attributes of some features, each as the same point.
+fn encode_attributes(properties: &Properties<'_>, features: &[u32]) -> Vec<u8> {
+    let write = || -> MvtResult<_> {
+        let mut layer = MvtLayerBuilder::new("layer")?;
+        for &feature in features {
+            let mut builder = layer.feature_of(MvtGeomType::Point);
+            builder.points([MvtCoord { x: 0, y: 0 }])?;
+            layer = finish(builder, properties, feature as usize)?;
+        }
+        Ok(layer.encode())
+    };
+    write().expect("the layer has a name, and each feature a point")
+}
+
+fn write(tile: &MvtTile, step: u32) -> MvtResult<Vec<u8>> {
     let clippers: Vec<TileClipper> =
-        tile.shifts.iter().map(|&dx| TileClipper::new(&tile.bounds, dx)).collect();
+        tile.shifts.iter().map(|&dx| TileClipper::new(&tile.bounds, dx, step)).collect();
     let mut layer = MvtLayerBuilder::new(if tile.name.is_empty() { "layer" } else { tile.name })?;
     let (mut points, mut lines, mut polygons) = (Vec::new(), Vec::new(), Polygons::new());
     let coordinate = |cell: Cell| MvtCoord { x: cell.x, y: cell.y };
@@ -71,7 +97,18 @@ fn write(tile: &MvtTile) -> MvtResult<Vec<u8>> {
                 }
             }
         }
-        let areas = polygons.take();
+        let mut areas = polygons.take();
+        if areas.is_empty() && lines.is_empty() && points.is_empty() {
+            // A feature that rounds to nothing becomes one cell wide, so that it does not vanish.
+            let part = parts(tile.shapes, feature).find(has_extent);
+            for (part, clipper) in part.iter().flat_map(|part| repeat(part).zip(&clippers)) {
+                match clipper.cell_square(part.points) {
+                    Some(square) if part.kind.is_ring() => areas.push(vec![square.into()]),
+                    Some(square) => lines.push(square[..2].into()),
+                    None => {}
+                }
+            }
+        }
         if !areas.is_empty() {
             let mut builder = layer.feature_of(MvtGeomType::Polygon);
             for (at, ring) in areas.into_iter().flat_map(|rings| rings.into_iter().enumerate()) {
@@ -94,6 +131,15 @@ fn write(tile: &MvtTile) -> MvtResult<Vec<u8>> {
         }
     }
     Ok(if layer.num_features() == 0 { Vec::new() } else { layer.encode() })
+}
+
+/// Whether a part is a polygon with an area or a line with a length.
+fn has_extent(part: &Part<'_>) -> bool {
+    match part.kind {
+        PathKind::Points => false,
+        PathKind::Line => edges(part.points).any(|(a, b)| a != b),
+        PathKind::Shell | PathKind::Hole => doubled_area(part.points) != 0.0,
+    }
 }
 
 fn finish(

@@ -24,33 +24,68 @@ pub fn write_flatgeobuf(
     written: &Properties<'_>,
     features: impl ExactSizeIterator<Item = usize> + Clone,
 ) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, out);
-    let geometry_of = |feature| {
-        Some(Geometry::of_feature(shapes, feature)).filter(|geometry| !geometry.paths.is_empty())
-    };
-    let mut types = features.clone().filter_map(geometry_of).map(|geometry| geometry.written_as);
+    let geometries = features.clone().filter_map(|feature| geometry_of(shapes, feature));
+    let mut types = geometries.map(|geometry| geometry.written_as);
     let shared = types.next().filter(|&first| types.all(|other| other == first));
-    let mut builder = FlatBufferBuilder::new();
-    build_header(&mut builder, name, crs, written, shared, features.len());
-    out.write_all(&MAGIC)?;
-    out.write_all(builder.finished_data())?;
+    let mut writer = FlatGeobufWriter::new(out, (name, crs), written, (shared, features.len()))?;
+    writer.write(shapes, written, features)?;
+    writer.finish()
+}
 
-    let mut properties = Vec::new();
-    for index in features {
-        builder.reset();
-        encode_properties(&written.fields, index, &mut properties);
-        let geometry = geometry_of(index);
-        check_size(geometry.as_ref(), properties.len())?;
-        let geometry = geometry.map(|geometry| build_geometry(&mut builder, &geometry));
-        let properties = (!properties.is_empty()).then(|| builder.create_vector(&properties));
-        let table = builder.start_table();
-        push_some(&mut builder, feature::GEOMETRY, geometry);
-        push_some(&mut builder, feature::PROPERTIES, properties);
-        let root = builder.end_table(table);
-        builder.finish_size_prefixed(root, None);
+/// Writes features batch by batch, as [`write_flatgeobuf`] does.
+#[derive(Debug)]
+pub struct FlatGeobufWriter<W: Write>(BufWriter<W>);
+
+impl<W: Write> FlatGeobufWriter<W> {
+    /// Writes the header, with the type that all geometries share and their number, or 0 if that is
+    /// not known. The `schema` needs no rows.
+    pub fn new(
+        out: W,
+        (name, crs): (&str, &Crs),
+        schema: &Properties<'_>,
+        (geometry_type, count): (Option<GeometryType>, usize),
+    ) -> io::Result<Self> {
+        let (mut out, mut builder) =
+            (BufWriter::with_capacity(1 << 16, out), FlatBufferBuilder::new());
+        build_header(&mut builder, name, crs, schema, geometry_type, count);
+        out.write_all(&MAGIC)?;
         out.write_all(builder.finished_data())?;
+        Ok(Self(out))
     }
-    out.flush()
+
+    /// Writes some of a batch's features.
+    pub fn write(
+        &mut self,
+        shapes: &Shapes,
+        written: &Properties<'_>,
+        features: impl Iterator<Item = usize>,
+    ) -> io::Result<()> {
+        let (mut builder, mut properties) = (FlatBufferBuilder::new(), Vec::new());
+        for index in features {
+            builder.reset();
+            encode_properties(&written.fields, index, &mut properties);
+            let geometry = geometry_of(shapes, index);
+            check_size(geometry.as_ref(), properties.len())?;
+            let geometry = geometry.map(|geometry| build_geometry(&mut builder, &geometry));
+            let properties = (!properties.is_empty()).then(|| builder.create_vector(&properties));
+            let table = builder.start_table();
+            push_some(&mut builder, feature::GEOMETRY, geometry);
+            push_some(&mut builder, feature::PROPERTIES, properties);
+            let root = builder.end_table(table);
+            builder.finish_size_prefixed(root, None);
+            self.0.write_all(builder.finished_data())?;
+        }
+        Ok(())
+    }
+
+    /// Writes what is still buffered.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+fn geometry_of(shapes: &Shapes, feature: usize) -> Option<Geometry<'_>> {
+    Some(Geometry::of_feature(shapes, feature)).filter(|geometry| !geometry.paths.is_empty())
 }
 
 /// The builder panics on a buffer of 2 GiB, and grows by doubling.

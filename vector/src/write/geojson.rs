@@ -6,50 +6,96 @@ use super::Geometry;
 use crate::plane::doubled_area;
 use crate::{FeatureIds, GeometryType, PathKind, Point, Properties, Shapes, Value};
 
-/// Writes features, one to a line, whose coordinates are already in WGS 84.
+/// Writes a collection batch by batch, one feature to a line. Coordinates must already be in WGS 84.
+#[derive(Debug)]
+pub struct GeoJsonWriter<W: Write> {
+    out: BufWriter<W>,
+    has_features: bool,
+}
+
+impl<W: Write> GeoJsonWriter<W> {
+    /// Starts the collection.
+    pub fn new(out: W) -> io::Result<Self> {
+        let mut out = BufWriter::with_capacity(1 << 16, out);
+        out.write_all(br#"{"type":"FeatureCollection","features":["#)?;
+        Ok(Self { out, has_features: false })
+    }
+
+    /// Writes some of a batch's features.
+    pub fn write(
+        &mut self,
+        shapes: &Shapes,
+        Properties { fields, ids }: &Properties<'_>,
+        features: impl Iterator<Item = usize>,
+    ) -> io::Result<()> {
+        let keys = fields.iter().map(|field| Ok(serde_json::to_string(&field.name)? + ":"));
+        let keys: Vec<String> = keys.collect::<io::Result<_>>()?;
+        self.write_with((shapes, ids), features, |out, feature| {
+            out.write_all(b"{")?;
+            separated(out, keys.iter().zip(fields), |out, (key, field)| {
+                out.write_all(key.as_bytes())?;
+                Ok(serde_json::to_writer(out, &field.value(feature))?)
+            })?;
+            out.write_all(b"}")
+        })
+    }
+
+    fn write_with(
+        &mut self,
+        (shapes, ids): (&Shapes, &FeatureIds),
+        features: impl Iterator<Item = usize>,
+        mut write_properties: impl FnMut(&mut BufWriter<W>, usize) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let out = &mut self.out;
+        for feature in features {
+            if std::mem::replace(&mut self.has_features, true) {
+                out.write_all(b",")?;
+            }
+            out.write_all(b"\n{\"type\":\"Feature\",")?;
+            let id = ids.get(feature);
+            if id != Value::Null {
+                out.write_all(br#""id":"#)?;
+                serde_json::to_writer(&mut *out, &id)?;
+                out.write_all(b",")?;
+            }
+            out.write_all(br#""properties":"#)?;
+            write_properties(out, feature)?;
+            out.write_all(br#","geometry":"#)?;
+            write_geometry(out, &Geometry::of_feature(shapes, feature))?;
+            out.write_all(b"}")?;
+        }
+        Ok(())
+    }
+
+    /// Ends the collection.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.out.write_all(b"\n]}\n")?;
+        self.out.flush()
+    }
+}
+
+/// Writes a collection of one batch, as [`GeoJsonWriter`] does.
 pub fn write_geojson(
     out: impl Write,
     shapes: &Shapes,
-    Properties { fields, ids }: &Properties<'_>,
+    properties: &Properties<'_>,
     features: impl Iterator<Item = usize>,
 ) -> io::Result<()> {
-    let keys = fields.iter().map(|field| Ok(serde_json::to_string(&field.name)? + ":"));
-    let keys: Vec<String> = keys.collect::<io::Result<_>>()?;
-    write_geojson_features(out, (shapes, ids), features, |out, feature| {
-        out.write_all(b"{")?;
-        separated(out, keys.iter().zip(fields), |out, (key, field)| {
-            out.write_all(key.as_bytes())?;
-            Ok(serde_json::to_writer(out, &field.value(feature))?)
-        })?;
-        out.write_all(b"}")
-    })
+    let mut writer = GeoJsonWriter::new(out)?;
+    writer.write(shapes, properties, features)?;
+    writer.finish()
 }
 
 /// Like [`write_geojson`], but `write_properties` writes each feature's JSON object of properties.
 pub fn write_geojson_features<W: Write>(
     out: W,
-    (shapes, ids): (&Shapes, &FeatureIds),
+    batch: (&Shapes, &FeatureIds),
     features: impl Iterator<Item = usize>,
-    mut write_properties: impl FnMut(&mut BufWriter<W>, usize) -> io::Result<()>,
+    write_properties: impl FnMut(&mut BufWriter<W>, usize) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, out);
-    out.write_all(br#"{"type":"FeatureCollection","features":["#)?;
-    separated(&mut out, features, |out, feature| {
-        out.write_all(b"\n{\"type\":\"Feature\",")?;
-        let id = ids.get(feature);
-        if id != Value::Null {
-            out.write_all(br#""id":"#)?;
-            serde_json::to_writer(&mut *out, &id)?;
-            out.write_all(b",")?;
-        }
-        out.write_all(br#""properties":"#)?;
-        write_properties(out, feature)?;
-        out.write_all(br#","geometry":"#)?;
-        write_geometry(out, &Geometry::of_feature(shapes, feature))?;
-        out.write_all(b"}")
-    })?;
-    out.write_all(b"\n]}\n")?;
-    out.flush()
+    let mut writer = GeoJsonWriter::new(out)?;
+    writer.write_with(batch, features, write_properties)?;
+    writer.finish()
 }
 
 fn write_geometry<W: Write>(out: &mut W, geometry: &Geometry<'_>) -> io::Result<()> {

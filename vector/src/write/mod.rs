@@ -5,8 +5,8 @@ mod geojson;
 
 use std::ops::Range;
 
-pub use self::flatgeobuf::write_flatgeobuf;
-pub use self::geojson::{write_geojson, write_geojson_features};
+pub use self::flatgeobuf::{FlatGeobufWriter, write_flatgeobuf};
+pub use self::geojson::{GeoJsonWriter, write_geojson, write_geojson_features};
 use crate::{GeometryType, PathKind, Point, Shapes};
 
 /// A geometry to write: a type, and paths that fit it.

@@ -3,12 +3,14 @@
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tilery_geo::{Bounds, Crs, Transformer};
 use tilery_rasterize::Geometry;
 use tilery_vector::{GeometryType, Point, Shapes, bounds_in, distance, mapped_distance, project};
 
 use crate::Error;
-use crate::source::FilterMask;
+use crate::features::ScanContext;
+use crate::source::{Batch, FeatureTable, FilterMask, Scan};
 
 /// The default tolerance in metres for points and lines. By default a polygon must contain the point.
 const DEFAULT_METRES: f64 = 10.0;
@@ -116,6 +118,33 @@ impl HitTest {
         let more = hits.len().saturating_sub(limit) + candidates.len() - uncertain.len();
         hits.truncate(limit);
         (hits, more)
+    }
+
+    /// As [`Self::features`] for a table, with a batch that holds the features. Each batch of the scan
+    /// gives its best ones, among which are the table's best. Blocks.
+    pub(super) fn in_table(
+        &self,
+        (table, context): (&dyn FeatureTable, &ScanContext),
+        scan: Scan,
+        limit: usize,
+    ) -> Result<(Batch, Vec<usize>, usize), Error> {
+        let (crs, found) = (&table.sample().crs, Mutex::new((Vec::new(), 0)));
+        let search =
+            |batch: &Batch| self.features(&batch.vectors.geometry(crs), crs, &batch.passing, limit);
+        table.scan(&Scan { cancel: context.cancel.clone(), ..scan }, &|batch| {
+            // Ties go to the topmost, which the search takes to be the last.
+            let mut rows: Vec<_> = batch.passing.among(0..batch.len()).collect();
+            rows.sort_unstable_by_key(|&row| batch.positions[row]);
+            let batch = batch.gather(&rows);
+            let (hits, more) = search(&batch);
+            let (best, (batches, others)) = (batch.gather(&hits), &mut *found.lock());
+            *others += more;
+            context.hold(best.bytes()).map(|()| batches.push(best))
+        })?;
+        let (batches, others) = found.into_inner();
+        let best = Batch::merged(batches, table.sample(), crs)?;
+        let (hits, more) = search(&best);
+        Ok((best, hits, more + others))
     }
 
     fn metres_to(&self, shapes: &Shapes, features: &[usize], crs: &Crs) -> Vec<f64> {

@@ -10,12 +10,13 @@ use serde_json::{Value, json};
 use tilery_decode::{Sample, SampleType};
 use tilery_geo::{Bounds, Crs, Transformer};
 use tilery_render::RasterBuffer;
+use tilery_vector::Properties;
 
 use self::hit_test::HitTest;
 pub use self::records::{LayerRecords, PointRecord};
 use super::ordered::Ordered;
 use crate::Error;
-use crate::features::FeatureQuery;
+use crate::features::{FeatureQuery, ScanExtent};
 use crate::params::Query;
 use crate::source::RasterSource;
 use crate::style::{FeatureLayer, PointMeaning, Values};
@@ -163,21 +164,37 @@ impl<'a> PointQuery<'a> {
             tolerance: 0.0,
             fields: layer.fields.clone(),
             filter: &layer.filter,
+            tile: None,
         };
+        if let Some(table) = layer.source.table() {
+            let (scan, fields) = (query.scan(table.sample()), layer.fields.clone());
+            let search =
+                planner.features().scan((table, ScanExtent::Window), move |table, context| {
+                    let (best, hits, more) = hit_test.in_table((table, context), scan, limit)?;
+                    Ok(described(&fields.of(&best.vectors), &hits, more))
+                });
+            return search.await;
+        }
         let batch = layer.source.features(planner.features(), &query).await?;
         let search = move || {
-            let (vectors, fields) = (&batch.vectors, batch.properties().fields);
-            let described = |id: usize| {
-                let values =
-                    fields.iter().map(|field| (field.name.clone(), json!(field.value(id))));
-                Feature { id: json!(vectors.ids.get(id)), properties: Ordered(values.collect()) }
-            };
             let (hits, more) =
-                hit_test.features(&batch.geometry, &vectors.crs, &batch.passing, limit);
-            PointResult::Features { features: hits.into_iter().map(described).collect(), more }
+                hit_test.features(&batch.geometry, &batch.vectors.crs, &batch.passing, limit);
+            described(&batch.properties(), &hits, more)
         };
         planner.scheduler().pools().run(search).await
     }
+}
+
+fn described(
+    Properties { fields, ids }: &Properties<'_>,
+    hits: &[usize],
+    more: usize,
+) -> PointResult {
+    let feature = |&row: &usize| {
+        let values = fields.iter().map(|field| (field.name.clone(), json!(field.value(row))));
+        Feature { id: json!(ids.get(row)), properties: Ordered(values.collect()) }
+    };
+    PointResult::Features { features: hits.iter().map(feature).collect(), more }
 }
 
 fn tolerance_metres(query: Query<'_>, latitude: f64) -> Result<Option<f64>, Error> {

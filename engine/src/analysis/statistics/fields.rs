@@ -16,16 +16,16 @@ const COMMONEST: usize = 20;
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 pub(crate) struct FieldStatistics {
     #[serde(rename = "type")]
-    kind: &'static str,
-    null_count: usize,
+    pub(super) kind: &'static str,
+    pub(super) null_count: usize,
     #[serde(flatten)]
-    summary: Summary,
+    pub(super) summary: Summary,
 }
 
 #[derive(Debug, Serialize, utoipa::ToSchema)]
 #[serde(untagged)]
 #[schema(as = FieldSummary)]
-enum Summary {
+pub(super) enum Summary {
     Numbers(Box<BandStatistics>),
     /// For strings. `top` has the commonest values, with their counts.
     Texts {
@@ -67,13 +67,12 @@ pub(crate) fn measure_fields(
 fn of_texts<'a>(texts: impl Iterator<Item = &'a str>) -> Summary {
     let mut counts = foldhash::HashMap::<_, usize>::default();
     texts.for_each(|text| *counts.entry(text).or_default() += 1);
-    let mut counts = Vec::from_iter(counts);
+    let (count, unique) = (counts.values().sum(), counts.len());
+    Summary::Texts { count, unique, top: Ordered(commonest(Vec::from_iter(counts))) }
+}
+
+/// The strings with the highest counts. Ties go by the strings' order.
+pub(super) fn commonest(mut counts: Vec<(&str, usize)>) -> Vec<(String, usize)> {
     counts.sort_unstable_by_key(|&(text, count)| (Reverse(count), text));
-    Summary::Texts {
-        count: counts.iter().map(|entry| entry.1).sum(),
-        unique: counts.len(),
-        top: Ordered(
-            counts.iter().take(COMMONEST).map(|&(text, count)| (text.into(), count)).collect(),
-        ),
-    }
+    counts.iter().take(COMMONEST).map(|&(text, count)| (text.into(), count)).collect()
 }

@@ -2,20 +2,23 @@
 
 mod fields;
 mod scan;
+mod table;
 
 use std::sync::Arc;
 
 use moka::future::Cache;
 use serde::Serialize;
+use tilery_overlay::Cancel;
 use tilery_render::Selection;
 
 use self::fields::{FieldStatistics, measure_fields};
 use self::scan::Scan;
+use self::table::measure_table;
 use super::ordered::Ordered;
 use crate::Error;
 use crate::band_statistics::{BandStatistics, Tally};
 use crate::params::Parameters;
-use crate::source::{RasterSource, VectorSource};
+use crate::source::{FeatureTable, RasterSource, VectorSource};
 use crate::style::Values;
 use crate::tile::Planner;
 
@@ -84,6 +87,15 @@ impl Statistics {
         bins: usize,
     ) -> Result<Self, Error> {
         Ok(Self(Parts::Fields(measure_fields(vectors, parameters, bins)?)))
+    }
+
+    /// The statistics of a table's fields. It reads each of them. Blocks.
+    pub(crate) fn of_table(
+        table: (&dyn FeatureTable, &Cancel),
+        parameters: &Parameters,
+        bins: usize,
+    ) -> Result<Self, Error> {
+        Ok(Self(Parts::Fields(measure_table(table, parameters, bins)?)))
     }
 
     /// The statistics of a stack's layers, by id.

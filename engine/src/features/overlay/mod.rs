@@ -88,7 +88,17 @@ impl FeatureSource for VectorOverlay {
         let filter = query.filter.clone();
         blocking(move || {
             let (geometry, passing) = (Arc::new(vectors.geometry(&crs)), filter.mask(&vectors));
-            Ok(FeatureBatch { vectors, geometry, passing, origins, tolerance, fields })
+            let (ranks, min_rank) = Default::default();
+            Ok(FeatureBatch {
+                vectors,
+                geometry,
+                passing,
+                origins,
+                ranks,
+                min_rank,
+                tolerance,
+                fields,
+            })
         })
         .await
     }

@@ -32,7 +32,7 @@ impl Overlay {
             }
             Arc::new(footprints(rasters))
         } else {
-            self.left.source.vectors()?.degrees(&left)
+            self.left_vectors.as_ref()?.degrees(&left)
         };
         let right = self.right().degrees(&right);
         let difference = Options { operation: Operation::Difference, ..options.clone() };

@@ -45,7 +45,8 @@ pub fn operation_names() -> Vec<&'static str> {
 }
 
 impl Overlay {
-    /// Checks an operation's name, the kinds of its layers and its parameters.
+    /// Checks an operation's name, the kinds of its layers and its parameters. It blocks while a
+    /// side that is a table is loaded.
     pub(crate) fn new(
         operation: &str,
         [left, right]: [Arc<Layer>; 2],
@@ -60,8 +61,9 @@ impl Overlay {
         let suits_raster =
             matches!(operation, Operation::Intersection | Operation::Clip | Operation::Difference);
         let suits_left =
-            left.source.vectors().is_some() || (suits_raster && left.source.rasters().is_some());
-        let Some(vectors) = right.source.vectors().filter(|_| suits_left).cloned() else {
+            left.source.table().is_some() || (suits_raster && left.source.rasters().is_some());
+        let vectors = if suits_left { right.source.load_vectors()? } else { None };
+        let Some(vectors) = vectors else {
             return Err(Error::BadParameter(format!(
                 "{} of {} and {} makes no sense; it takes two vector layers, or for intersection, \
                  clip and difference a raster and then polygons",
@@ -71,7 +73,8 @@ impl Overlay {
             )));
         };
         let settings = settings.only(FOR_OVERLAYS);
-        let overlay = Self { operation, left, right: (right, vectors), settings };
+        let left_vectors = left.source.load_vectors()?;
+        let overlay = Self { operation, left, left_vectors, right: (right, vectors), settings };
         overlay.options(&Parameters::default())?;
         Ok(overlay)
     }
@@ -80,7 +83,7 @@ impl Overlay {
     /// polygons.
     pub(crate) fn check_geometry(&self) -> Result<(), Error> {
         self.side_masks(&Parameters::default())?;
-        match (self.left.source.vectors(), self.options(&Parameters::default())?.1) {
+        match (&self.left_vectors, self.options(&Parameters::default())?.1) {
             (Some(left), [0.0, 0.0]) => {
                 Ok(check(&left.shapes, &self.right().shapes, self.operation)?)
             }

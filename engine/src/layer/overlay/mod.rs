@@ -37,6 +37,8 @@ pub(crate) struct Overlay {
     pub(crate) operation: Operation,
     /// A raster or a vector layer.
     pub(crate) left: Arc<Layer>,
+    /// The left layer's features, unless it is a raster.
+    left_vectors: Option<Arc<VectorSource>>,
     /// A vector layer, and its features.
     pub(crate) right: (Arc<Layer>, Arc<VectorSource>),
     /// The overlay parameters of the definition, which a request may override.
@@ -46,6 +48,11 @@ pub(crate) struct Overlay {
 impl Overlay {
     pub(crate) fn right(&self) -> &Arc<VectorSource> {
         &self.right.1
+    }
+
+    /// The left layer's features, for what needs an overlay of vector layers.
+    fn left_features(&self) -> Result<&Arc<VectorSource>, Error> {
+        self.left_vectors.as_ref().ok_or_else(|| self.left.needs_vectors("this"))
     }
 
     pub(crate) fn layers(&self) -> [&Arc<Layer>; 2] {
@@ -127,12 +134,8 @@ impl LayerSource for Overlay {
             )
             .await
         } else {
-            let parameters = merge_vector_parameters(
-                overrides,
-                &layer.style,
-                self.left.vectors("this")?,
-                format,
-            );
+            let parameters =
+                merge_vector_parameters(overrides, &layer.style, self.left_features()?, format);
             let overlay = self.prepared(services, &parameters).await?;
             blocking(move || compile_overlay_style(&overlay, &parameters, format)).await
         };
@@ -140,7 +143,7 @@ impl LayerSource for Overlay {
     }
 
     async fn feature_style(&self, request: &StyleRequest<'_>) -> Result<Arc<FeatureStyle>, Error> {
-        let Some(left) = self.left.source.vectors() else {
+        let Some(left) = &self.left_vectors else {
             return Err(request.layer.lacks(".mvt"));
         };
         let parameters =

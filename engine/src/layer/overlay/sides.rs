@@ -37,7 +37,7 @@ impl Overlay {
     pub(crate) fn side_masks(&self, parameters: &Parameters) -> Result<[FilterMask; 2], Error> {
         let filters = self.side_filters(parameters);
         let [left, right] = OverlaySide::BOTH.map(|side| {
-            match (&filters[side], self.layers()[side].source.vectors()) {
+            match (&filters[side], [self.left_vectors.as_ref(), Some(self.right())][side]) {
                 (Some(SideFilter { parameter, text }), Some(vectors)) => {
                     FilterMask::passing(parameter, Some(text), vectors)
                 }
@@ -57,7 +57,7 @@ impl Overlay {
         let (options, [left_metres, right_metres]) = self.options(parameters)?;
         let [left_filter, right_filter] = self.side_filters(parameters);
         let (left, left_passing) =
-            executor.prepared_side(self.left.vectors("this")?, left_filter, left_metres).await?;
+            executor.prepared_side(self.left_features()?, left_filter, left_metres).await?;
         let (right, _) = executor.prepared_side(self.right(), right_filter, right_metres).await?;
         tilery_overlay::check(&left.shapes, &right.shapes, options.operation)?;
         Ok(Arc::new(VectorOverlay { sides: [left, right], left_passing, options }))
@@ -119,7 +119,7 @@ impl Overlay {
         parameters: &Parameters,
     ) -> Result<Option<VectorOverlay>, Error> {
         let (options, _) = self.options(parameters)?;
-        Ok(self.left.source.vectors().map(|left| VectorOverlay {
+        Ok(self.left_vectors.as_ref().map(|left| VectorOverlay {
             sides: [left, self.right()].map(Arc::clone),
             left_passing: FilterMask::default(),
             options,

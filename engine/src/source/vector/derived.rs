@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tilery_config::Lease;
+use tilery_geo::Crs;
 use tilery_rasterize::Geometry;
 use tilery_vector::{FeatureIds, Field, Shapes};
 
@@ -20,6 +21,8 @@ pub(crate) enum Derivation<'a> {
     Placeholder(f64),
     /// The features are unchanged, but hold no lease on memory.
     Copy,
+    /// Bounding boxes that hold a table's features.
+    Footprint,
     /// The result of an overlay or a dissolve. Its fingerprint does not identify it, so it is never
     /// cached.
     Transient,
@@ -46,6 +49,7 @@ impl VectorSource {
             }
             Derivation::Placeholder(metres) => key.field("placeholder").field(metres),
             Derivation::Copy => key.field("copy"),
+            Derivation::Footprint => key.field("footprint"),
             Derivation::Transient => key.field("transient"),
         }
         .finish()
@@ -72,6 +76,11 @@ impl VectorSource {
             limits: self.limits,
             _lease: Lease::default(),
         }
+    }
+
+    /// Derived features whose geometry is in another CRS than their source's.
+    pub(crate) fn in_crs(self, crs: Crs) -> Self {
+        Self { crs, ..self }
     }
 
     /// The result of an overlay or a dissolve, in this CRS. `lease` accounts for its memory.

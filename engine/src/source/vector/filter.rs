@@ -47,6 +47,11 @@ impl FeatureFilter {
         self.condition.is_none()
     }
 
+    /// The parsed condition, unless every feature passes.
+    pub(crate) fn condition(&self) -> Option<&Filter> {
+        self.condition.as_deref()
+    }
+
     /// Evaluates the filter on every feature.
     pub(crate) fn mask(&self, vectors: &VectorSource) -> FilterMask {
         FilterMask(self.condition.as_ref().map(|condition| {

@@ -1,9 +1,11 @@
 //! The features of a vector file, held in memory.
 
+mod batch;
 mod centres;
 mod derived;
 mod filter;
 mod schema;
+mod table;
 mod values;
 
 use std::fs::File;
@@ -17,16 +19,18 @@ use tilery_geo::{Bounds, Crs};
 use tilery_overlay::Side;
 use tilery_rasterize::Geometry;
 use tilery_vector::{
-    FeatureIds, Field, PathKind, ReadOptions, Shapes, Table, VectorError, VectorFormat, centre,
-    companion_files, degree_bounds, project,
+    FeatureIds, Field, GeometryType, PathKind, ReadOptions, Shapes, Table, VectorError,
+    VectorFormat, centre, companion_files, degree_bounds, project,
 };
 
+pub(crate) use self::batch::Batch;
 use self::centres::CentreCache;
 pub(crate) use self::centres::LonLat;
 pub(crate) use self::derived::{Derivation, PendingBuffer};
 pub(crate) use self::filter::FeatureFilter;
 pub use self::filter::FilterMask;
 pub(crate) use self::schema::{Schema, SchemaColumn, ShownFields};
+pub(crate) use self::table::{FeatureTable, ImageScan, Scan, TableDetails, Visitor};
 pub(crate) use self::values::{numbers, texts};
 use super::SourceFiles;
 use super::remote::Watch;
@@ -48,7 +52,8 @@ pub struct VectorSource {
     pub(crate) extent: Option<(Bounds, LonLat)>,
     /// Map centres under filters and in overlays.
     pub(crate) centres: CentreCache,
-    pub(crate) format: VectorFormat,
+    /// The format of the file that the features were read from.
+    pub(crate) format: Option<VectorFormat>,
     /// The usual extension for the file.
     pub(crate) extension: &'static str,
     /// The table that was read, if the file has several.
@@ -95,33 +100,67 @@ impl VectorSource {
             Some(content) => drop(hasher.update(content.as_bytes())),
             None => sources.iter().for_each(|source| source.identify(&mut hasher)),
         }
-
-        let shapes = Arc::new(shapes);
-        let degrees = project(&shapes, &crs, &Crs::wgs84());
+        let features =
+            Self::of_columns(shapes, fields, ids, crs, hasher.finalize(), options.limits);
         options.lease.shrink_to(bytes);
         let source = Self {
-            limits: options.limits,
             _lease: options.lease.clone(),
-            fingerprint: hasher.finalize(),
-            extent: degree_bounds(&degrees).zip(centre(&degrees).map(Into::into)),
-            centres: CentreCache::default(),
             extension: extension(&sources[0], format),
             table: name,
-            shapes,
-            fields: fields.into(),
-            ids,
-            crs,
-            format,
+            format: Some(format),
             notes,
             sources,
             takes_sidecars: options.sidecars,
-            watch: Watch::default(),
-            pending: None,
+            ..features
         };
         Ok(Self {
             fingerprint: source.identity(&source.fingerprint, options.encoding.as_deref()),
             ..source
         })
+    }
+
+    /// Features that come from no file, and hold no lease on memory.
+    pub(crate) fn of_columns(
+        shapes: Shapes,
+        fields: Vec<Field>,
+        ids: FeatureIds,
+        crs: Crs,
+        fingerprint: blake3::Hash,
+        limits: Limits,
+    ) -> Self {
+        let shapes = Arc::new(shapes);
+        let degrees = project(&shapes, &crs, &Crs::wgs84());
+        Self {
+            shapes,
+            fields: fields.into(),
+            ids,
+            crs,
+            fingerprint,
+            extent: degree_bounds(&degrees).zip(centre(&degrees).map(Into::into)),
+            centres: CentreCache::default(),
+            format: None,
+            extension: "",
+            table: None,
+            notes: Vec::new(),
+            sources: Vec::new(),
+            takes_sidecars: false,
+            watch: Watch::default(),
+            pending: None,
+            limits,
+            _lease: Lease::default(),
+        }
+    }
+
+    /// The counts and the format, for a layer's description.
+    pub(crate) fn details(&self) -> TableDetails {
+        let types = self.shapes.types().chunk_by(|a, b| a == b).map(|run| run[0]);
+        TableDetails {
+            feature_count: self.shapes.len(),
+            vertex_count: self.shapes.points().len(),
+            geometry_types: types.filter(|&kind| kind != GeometryType::Null).collect(),
+            format: self.format.map_or("", VectorFormat::name),
+            size: self.sources.first().map_or(0, |source| source.size()),
+        }
     }
 
     /// The fingerprint of these features, when read from a file with this `content` in this

@@ -108,6 +108,11 @@ impl ShownFields {
         self.0.is_none()
     }
 
+    /// The indices of the listed columns, for features with this schema.
+    pub(crate) fn indices(&self, vectors: &VectorSource) -> Vec<usize> {
+        self.0.as_deref().map_or_else(|| (0..vectors.fields.len()).collect(), Vec::from)
+    }
+
     /// The listed columns of features that have the schema in which the names were looked up.
     pub(crate) fn of<'a>(&self, vectors: &'a VectorSource) -> Properties<'a> {
         let Some(indices) = &self.0 else { return Properties::new(&vectors.fields, &vectors.ids) };

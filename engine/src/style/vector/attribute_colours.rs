@@ -1,14 +1,15 @@
 //! Colours features by a field: numbers through a colour map, strings and booleans as categories.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::Value;
 use tilery_decode::SampleType;
-use tilery_render::{ColourMap, Rgba, Stage};
+use tilery_render::{ColourMap, Paint, Rgba, Stage};
 use tilery_vector::{Field, FieldType};
 
+use super::field_values::{FieldValues, finish_colours};
 use crate::Error;
-use crate::band_statistics::BandStatistics;
 use crate::params::Parameters;
 use crate::source::{SchemaColumn, numbers, texts};
 use crate::style::raster::{Colouring, Colours, Legend, json_colour, named_ramp};
@@ -39,8 +40,38 @@ pub(super) enum Categories {
     Default,
 }
 
-/// Each feature's colour, which is `None` where its value is null, and the legend.
-type Coloured = Result<(Vec<Option<Rgba>>, Legend), Error>;
+/// The colours of one layer's values.
+#[derive(Debug)]
+pub(super) struct Palette {
+    lookup: Lookup,
+    /// Whether some values may have no colour.
+    pub(super) hides_values: bool,
+}
+
+#[derive(Debug)]
+enum Lookup {
+    Values(Arc<Paint>),
+    Categories(foldhash::HashMap<Arc<str>, Rgba>),
+}
+
+/// A palette and its legend.
+type Coloured = Result<(Palette, Legend), Error>;
+
+impl Palette {
+    /// The colour of each of the `count` values of a field, which is `None` where that is null.
+    pub(super) fn colours(&self, field: &Field, count: usize) -> Vec<Option<Rgba>> {
+        match &self.lookup {
+            Lookup::Values(paint) => {
+                let values: Vec<_> = numbers(field, count).collect();
+                let colours = paint.colours_of(&values).into_iter().zip(values);
+                colours.map(|(colour, value)| (!value.is_nan()).then_some(colour)).collect()
+            }
+            Lookup::Categories(classes) => texts(field)
+                .map(|name| Some(classes.get(name?).copied().unwrap_or_default()))
+                .collect(),
+        }
+    }
+}
 
 impl AttributeColours {
     pub(super) fn parse(parameters: &Parameters, column: SchemaColumn<'_>) -> Result<Self, Error> {
@@ -71,66 +102,62 @@ impl AttributeColours {
         }
     }
 
-    /// Colours the `count` values of a field.
-    pub(super) fn bind(&self, field: &Field, count: usize) -> Coloured {
+    /// Fixes the colours for a layer's values.
+    pub(super) fn palette(&self, values: &FieldValues<'_>) -> Coloured {
         match self {
-            Self::ByValue(colouring) => colour_by_value(colouring.clone(), field, count),
-            Self::ByCategory(categories) => colour_by_category(categories, field),
+            Self::ByValue(colouring) => colour_by_value(colouring.clone(), values),
+            Self::ByCategory(categories) => colour_by_category(categories, values),
             Self::Ambiguous { listed, by_category, by_value } => {
-                if texts(field).flatten().any(|string| listed.contains_key(string)) {
-                    colour_by_category(by_category, field)
+                if values.any(&|string| listed.contains_key(string))? {
+                    colour_by_category(by_category, values)
                 } else {
-                    colour_by_value(by_value.clone()?, field, count)
+                    colour_by_value(by_value.clone()?, values)
                 }
             }
         }
     }
 }
 
-fn colour_by_value(colouring: Colouring, field: &Field, count: usize) -> Coloured {
-    let values: Vec<_> = numbers(field, count).collect();
-    let Colours { stages, legend, .. } =
-        colouring.finish_with(|| BandStatistics::of(&values, 0).stretch())?;
+fn colour_by_value(colouring: Colouring, values: &FieldValues<'_>) -> Coloured {
+    let Colours { stages, legend, has_classes, .. } =
+        finish_colours(colouring, || values.stretch())?;
     // Only a colour formula adds further stages.
     let [Stage::Paint(paint)] = &stages[..] else {
         return Err(Error::parameter("color_formula", "it is for rasters"));
     };
-    let colours = paint.colours_of(&values).into_iter().zip(values);
-    Ok((colours.map(|(colour, value)| (!value.is_nan()).then_some(colour)).collect(), legend))
+    Ok((Palette { lookup: Lookup::Values(Arc::clone(paint)), hides_values: has_classes }, legend))
 }
 
-fn colour_by_category(categories: &Categories, field: &Field) -> Coloured {
-    let sorted = || {
-        let mut distinct = Vec::from_iter(texts(field).flatten().collect::<foldhash::HashSet<_>>());
-        distinct.sort_unstable();
-        distinct
-    };
-    let classes: BTreeMap<_, _> = match categories {
+fn colour_by_category(categories: &Categories, values: &FieldValues<'_>) -> Coloured {
+    let classes: Vec<_> = match categories {
         Categories::Listed(listed) => {
-            listed.iter().map(|(name, &colour)| (&**name, colour)).collect()
+            listed.iter().map(|(name, &colour)| (Arc::from(&**name), colour)).collect()
         }
         Categories::Ramp(ramp) => {
-            let names = sorted();
-            spread(&names, ramp, names.len())
+            let names = values.categories()?;
+            let steps = names.len();
+            spread(names, ramp, steps)
         }
         Categories::Default => {
-            let names = sorted();
+            let names = values.categories()?;
             let (ramp, steps) = if names.len() <= 10 { ("tab10", 10) } else { ("tab20", 20) };
-            spread(&names, &named_ramp(ramp)?, steps)
+            spread(names, &named_ramp(ramp)?, steps)
         }
     };
-    let colours = texts(field).map(|name| Some(classes.get(name?).copied().unwrap_or_default()));
-    let labelled = classes
-        .iter()
-        .take(Legend::MAX_CLASSES + 1)
-        .map(|(&name, &colour)| (name.to_owned(), colour));
-    Ok((colours.collect(), Legend::Classes(labelled.collect())))
+    let labelled = classes.iter().take(Legend::MAX_CLASSES + 1);
+    let legend =
+        Legend::Classes(labelled.map(|(name, colour)| (name.to_string(), *colour)).collect());
+    let hides_values = matches!(categories, Categories::Listed(_));
+    Ok((
+        Palette { lookup: Lookup::Categories(classes.into_iter().collect()), hides_values },
+        legend,
+    ))
 }
 
 /// Gives the names the middle colours of a ramp's `steps` equal parts in turn.
-fn spread<'a>(names: &[&'a str], ramp: &ColourMap, steps: usize) -> BTreeMap<&'a str, Rgba> {
+fn spread(names: Vec<Arc<str>>, ramp: &ColourMap, steps: usize) -> Vec<(Arc<str>, Rgba)> {
     let colours = (0..steps).cycle().map(|step| ramp.at((256 * step + 128) / steps));
-    names.iter().copied().zip(colours).collect()
+    names.into_iter().zip(colours).collect()
 }
 
 fn listed_categories(json: &str) -> Result<BTreeMap<String, Rgba>, Error> {

@@ -6,6 +6,7 @@ use tilery_decode::{Sample, SampleType, with_sample_type};
 use tilery_rasterize::{Burn, FeatureValues, Merge};
 use tilery_vector::Field;
 
+use super::field_values::finish_colours;
 use crate::Error;
 use crate::band_statistics::BandStatistics;
 use crate::params::Parameters;
@@ -22,7 +23,7 @@ pub(crate) struct BurnSymbolizer {
     /// The column to burn. With `None`, each feature burns 1.
     pub(super) attribute: Option<usize>,
     /// The rasterizer's settings, with no values yet.
-    burn: Burn,
+    pub(super) burn: Burn,
     /// How the burned values are coloured. With `None`, they are the output.
     colouring: Option<Colouring>,
 }
@@ -60,11 +61,26 @@ impl BurnSymbolizer {
         count: usize,
     ) -> Result<(Burn, Option<Colours>), Error> {
         let burn = Burn { values: feature_values(field, passing, count), ..self.burn.clone() };
-        let colours = self
-            .colouring
-            .clone()
-            .map(|colouring| colouring.finish_with(|| default_stretch(&burn)));
-        Ok((burn, colours.transpose()?))
+        let stretch =
+            |values: &Arc<FeatureValues>| BandStatistics::of(values.values(), 0).stretch();
+        let colours = self.colours(|| Ok(burn.values.as_ref().map_or([0.0, 1.0], stretch)))?;
+        Ok((burn, colours))
+    }
+
+    /// The colours of the burned values, if they have any. `stretch` is that of the features' values.
+    pub(super) fn colours(
+        &self,
+        stretch: impl FnOnce() -> Result<[f64; 2], Error>,
+    ) -> Result<Option<Colours>, Error> {
+        let merged = || match self.burn.merge {
+            Merge::Count => Ok([0.0, TYPICAL_OVERLAP]),
+            Merge::Sum => {
+                let [low, high] = stretch()?;
+                Ok([low.min(0.0), high.max(0.0)].map(|end| end * TYPICAL_OVERLAP))
+            }
+            _ => stretch(),
+        };
+        self.colouring.clone().map(|colouring| finish_colours(colouring, merged)).transpose()
     }
 }
 
@@ -107,16 +123,4 @@ fn parse_fill(text: &str, sample: SampleType) -> Result<f64, Error> {
     text.parse().ok().filter(fits).ok_or_else(|| {
         Error::parameter("fill", format!("\"{text}\" is not a number that {} holds", sample.name()))
     })
-}
-
-fn default_stretch(burn: &Burn) -> [f64; 2] {
-    let [low, high] = burn
-        .values
-        .as_ref()
-        .map_or([0.0, 1.0], |values| BandStatistics::of(values.values(), 0).stretch());
-    match burn.merge {
-        Merge::Count => [0.0, TYPICAL_OVERLAP],
-        Merge::Sum => [low.min(0.0), high.max(0.0)].map(|end| end * TYPICAL_OVERLAP),
-        _ => [low, high],
-    }
 }

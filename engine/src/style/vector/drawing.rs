@@ -7,6 +7,7 @@ use tilery_render::Rgba;
 use tilery_vector::{Field, PathKind, Shapes};
 
 use super::attribute_colours::AttributeColours;
+use super::field_values::FieldValues;
 use crate::Error;
 use crate::params::Parameters;
 use crate::source::{FilterMask, SchemaColumn};
@@ -25,7 +26,7 @@ const MAX_RADIUS: f64 = 128.0;
 #[derive(Debug)]
 pub(crate) struct DrawSymbolizer {
     /// The rasterizer's colours and sizes, with no colours for single features yet.
-    drawing: Drawing,
+    pub(super) drawing: Drawing,
     /// The column that colours features, and how it does.
     pub(super) attribute: Option<(usize, AttributeColours)>,
     /// The colour of a feature whose attribute is null.
@@ -79,7 +80,8 @@ impl DrawSymbolizer {
     ) -> Result<(Drawing, Legend), Error> {
         let (colours, legend) =
             if let Some((field, (_, attribute))) = field.zip(self.attribute.as_ref()) {
-                let (colours, legend) = attribute.bind(field, shapes.len())?;
+                let (palette, legend) = attribute.palette(&FieldValues::InMemory(field))?;
+                let colours = palette.colours(field, shapes.len());
                 // A value that a colour map leaves out is not drawn, as in a raster.
                 let shown = colours.into_iter().enumerate().map(|(feature, colour)| {
                     Some(colour.unwrap_or(self.null_colour))
@@ -89,19 +91,19 @@ impl DrawSymbolizer {
             } else {
                 let shown =
                     passing.flags().map(|flags| FeatureColours::from_filter(flags.iter().copied()));
-                (shown, self.plain_legend(shapes))
+                (shown, self.plain_legend(|kind| shapes.path_kinds().contains(&kind)))
             };
         Ok((Drawing { colours: colours.map(Arc::new), ..self.drawing.clone() }, legend))
     }
 
     /// One entry for each kind of geometry that the layer has.
-    fn plain_legend(&self, shapes: &Shapes) -> Legend {
+    pub(super) fn plain_legend(&self, has: impl Fn(PathKind) -> bool) -> Legend {
         let kinds = [
             (PathKind::Points, "points", self.drawing.circle_colour),
             (PathKind::Line, "lines", self.drawing.line.0),
             (PathKind::Shell, "polygons", self.drawing.area_colour),
         ];
-        let present = kinds.into_iter().filter(|(kind, ..)| shapes.path_kinds().contains(kind));
+        let present = kinds.into_iter().filter(|(kind, ..)| has(*kind));
         Legend::Classes(present.map(|(_, name, colour)| (name.into(), colour)).collect())
     }
 }

@@ -3,6 +3,8 @@
 mod attribute_colours;
 mod burning;
 mod drawing;
+mod field_values;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -15,8 +17,9 @@ use tilery_vector::{Field, Shapes};
 use self::burning::BurnSymbolizer;
 pub(crate) use self::burning::{burn_of, coverage_burn};
 use self::drawing::DrawSymbolizer;
+pub(crate) use self::table::TableStyle;
 use super::compiled::{CompiledStyle, RenderSource};
-use super::raster::Legend;
+use super::raster::{Colours, Legend};
 use crate::Error;
 use crate::params::{FOR_DRAWING, Format, Parameters};
 use crate::source::{FeatureFilter, FilterMask, Schema, VectorSource};
@@ -53,6 +56,17 @@ pub(super) struct Finish {
     legend: Option<Legend>,
     /// The opacity that the rasterizer has not applied.
     pub(super) opacity: f32,
+}
+
+impl Finish {
+    fn drawn(legend: Legend) -> Self {
+        Self { colours: Vec::new(), legend: Some(legend), opacity: 1.0 }
+    }
+
+    fn burned(colours: Option<Colours>, opacity: f32) -> Self {
+        let (stages, legend) = colours.map(|colours| (colours.stages, colours.legend)).unzip();
+        Self { colours: stages.unwrap_or_default(), legend, opacity }
+    }
 }
 
 impl VectorStyle {
@@ -144,16 +158,12 @@ impl Rule {
         Ok(match &self.symbolizer {
             Symbolizer::Draw(symbolizer) => {
                 let (drawing, legend) = symbolizer.bind(field, passing, shapes)?;
-                let finish = Finish { colours: Vec::new(), legend: Some(legend), opacity: 1.0 };
+                let finish = Finish::drawn(legend);
                 (Method::Draw(Arc::new(Drawing { opacity: self.opacity, ..drawing })), finish)
             }
             Symbolizer::Burn(symbolizer) => {
                 let (burn, colours) = symbolizer.bind(field, passing, shapes.len())?;
-                let (stages, legend) =
-                    colours.map(|colours| (colours.stages, colours.legend)).unzip();
-                let finish =
-                    Finish { colours: stages.unwrap_or_default(), legend, opacity: self.opacity };
-                (Method::Burn(Arc::new(burn)), finish)
+                (Method::Burn(Arc::new(burn)), Finish::burned(colours, self.opacity))
             }
         })
     }

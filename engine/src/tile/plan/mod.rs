@@ -5,6 +5,7 @@ mod mosaic;
 mod overviews;
 mod raster;
 mod scenes;
+mod table;
 mod vector_tile;
 
 use std::sync::Arc;
@@ -100,6 +101,9 @@ impl Planner {
             RenderSource::Rasterize(vectors, method) => {
                 self.plan_shapes(vectors, method, viewport).await?
             }
+            RenderSource::Table(table, style) => {
+                Box::pin(self.plan_table(table, style, viewport)).await?
+            }
             RenderSource::Stack(layers) => Box::pin(self.plan_stack(layers, viewport)).await?,
             RenderSource::PerPixel(overlay, ..) => {
                 Box::pin(self.plan_per_pixel(overlay, viewport)).await?
@@ -153,6 +157,7 @@ impl Planner {
             tolerance: 0.0,
             fields: ShownFields::default(),
             filter: &style.filter,
+            tile: None,
         };
         let batch = overlay.features(&self.features, &query).await?;
         let method = style.method(&batch.origins, &batch.passing);
@@ -180,18 +185,23 @@ impl Planner {
         method: &Method,
         viewport: &Viewport,
     ) -> Result<Plan, Error> {
-        let method = match method {
-            Method::Draw(drawing) if viewport.scale != 1 => {
-                Method::Draw(Arc::new(drawing.scaled(viewport.scale as f32)))
-            }
-            other => other.clone(),
-        };
+        let method = scaled(method, viewport);
         let (started, &Viewport { lattice, corner, size, .. }) = (Instant::now(), viewport);
         let is_quick = geometry.shapes(0.0).len() <= QUICK_FEATURES;
         let plan = move || Plan::of_shapes(geometry.plan(&lattice, corner, size, method));
         let plan = if is_quick { plan() } else { self.scheduler.pools().run(plan).await? };
         self.scheduler.metrics().time(Backend::Cpu, "plan", started.elapsed());
         Ok(plan)
+    }
+}
+
+/// A method with its sizes in the viewport's pixels.
+fn scaled(method: &Method, viewport: &Viewport) -> Method {
+    match method {
+        Method::Draw(drawing) if viewport.scale != 1 => {
+            Method::Draw(Arc::new(drawing.scaled(viewport.scale as f32)))
+        }
+        other => other.clone(),
     }
 }
 

@@ -1,10 +1,10 @@
 //! Makes Mapbox Vector Tiles, which need no back end.
 
-use tilery_vector::{MvtTile, encode_mvt};
+use tilery_vector::{MvtLayer, MvtTile, Thinning, encode_bounded_mvt};
 
 use super::Planner;
 use crate::Error;
-use crate::features::FeatureQuery;
+use crate::features::{FeatureBatch, FeatureQuery};
 use crate::style::{FeatureLayer, FeatureStyle};
 use crate::tile::viewport::Viewport;
 
@@ -12,33 +12,40 @@ use crate::tile::viewport::Viewport;
 const TOLERANCE: f64 = 2.0 / MvtTile::EXTENT as f64;
 
 impl Planner {
-    /// Encodes the style's layers one after another, which is how a tile holds several.
+    /// Encodes the style's layers as one tile, and says whether it was thinned to fit.
     pub async fn vector_tile(
         &self,
         style: &FeatureStyle,
         viewport: &Viewport,
-    ) -> Result<Vec<u8>, Error> {
-        let (mut tile, bounds, crs) = (Vec::new(), viewport.bounds, &viewport.crs);
+    ) -> Result<(Vec<u8>, Thinning), Error> {
+        let (mut batches, bounds, crs) = (Vec::new(), viewport.bounds, &viewport.crs);
         let (buffered, tolerance) =
             (MvtTile::buffered(&bounds), (bounds.east - bounds.west) * TOLERANCE);
         for FeatureLayer { name, source, fields, filter } in style.layers.iter().cloned() {
-            let query =
-                FeatureQuery { window: (buffered, crs), crs, tolerance, fields, filter: &filter };
-            let batch = source.features(&self.features, &query).await?;
-            let encode = move || {
+            let (window, tile) = ((buffered, crs), Some(bounds));
+            let query = FeatureQuery { window, crs, tolerance, fields, filter: &filter, tile };
+            batches.push((name, source.features(&self.features, &query).await?));
+        }
+        let encode = move || {
+            let find = |(_, batch): &(String, FeatureBatch)| {
                 let (mut features, shifts) = batch.geometry.find(&buffered);
                 features.retain(|&feature| batch.passing.has(feature as usize));
-                encode_mvt(&MvtTile {
-                    name: &name,
-                    shapes: batch.shapes(),
-                    properties: &batch.properties(),
-                    features: &features,
-                    bounds,
-                    shifts: &shifts,
-                })
+                let ranks: Vec<_> =
+                    features.iter().map(|&feature| batch.rank(feature as usize)).collect();
+                (features, shifts, ranks)
             };
-            tile.extend(self.scheduler.encode(encode).await?);
-        }
-        Ok(tile)
+            let found: Vec<_> = batches.iter().map(find).collect();
+            let properties: Vec<_> = batches.iter().map(|(_, batch)| batch.properties()).collect();
+            let simplifiers: Vec<_> =
+                batches.iter().map(|(_, batch)| move |step: u32| &**batch.shapes(step)).collect();
+            let layer = |index: usize| {
+                let ((name, batch), (features, shifts, ranks)) = (&batches[index], &found[index]);
+                let (shapes, properties) = (batch.shapes(1), &properties[index]);
+                let tile = MvtTile { name, shapes, properties, features, bounds, shifts };
+                MvtLayer { tile, ranks, min_rank: batch.min_rank, simplified: &simplifiers[index] }
+            };
+            encode_bounded_mvt(&(0..batches.len()).map(layer).collect::<Vec<_>>())
+        };
+        self.scheduler.encode(encode).await
     }
 }

@@ -1,0 +1,214 @@
+//! Gathers what a drawn image of a table shows.
+//!
+//! In a crowded image, the small features in each cell of half a pixel become one shape, with their
+//! total size and the colour of the topmost. Totals are integers, so the order of batches cannot matter.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tilery_rasterize::{Drawing, FeatureColours};
+use tilery_render::Rgba;
+use tilery_vector::{Dimension, Field, GeometryType, ImageWindow, Mark, PathKind, Shapes, project};
+
+use crate::Error;
+use crate::features::ScanContext;
+use crate::source::{Batch, FeatureTable, ImageScan};
+use crate::style::TableStyle;
+
+/// Sizes are summed in this many parts of a pixel.
+const SIZE_UNITS: f64 = (1_u64 << 32) as f64;
+/// A cell's polygons become up to this many squares, whose outlines darken as theirs would.
+const MAX_SQUARES: u32 = 3;
+
+/// Projected features, each with its position in the table and its colour.
+#[derive(Default)]
+struct Features {
+    shapes: Shapes,
+    styles: Vec<(u64, Rgba)>,
+}
+
+/// The small features of one kind in one cell.
+#[derive(Clone, Copy)]
+struct Cell {
+    top: Mark,
+    colour: Rgba,
+    count: u32,
+    size: u64,
+}
+
+#[derive(Default)]
+struct Gathered {
+    whole: Vec<Features>,
+    /// The number of features that have come with their outlines.
+    count: usize,
+    cells: foldhash::HashMap<([i32; 2], Dimension), Cell>,
+}
+
+/// The shapes to draw, in the image's CRS and in order, and the drawing with their colours.
+pub(super) fn gathered(
+    (table, context): (&dyn FeatureTable, &ScanContext),
+    image: &ImageScan<'_>,
+    style: &TableStyle,
+    drawing: &Drawing,
+) -> Result<(Shapes, Drawing), Error> {
+    let (window, gathered) = (image.window, Mutex::new(Gathered::default()));
+    let add_marks = |marks: &[Mark], field: Option<&Field>| {
+        let (colours, mut gathered) = (style.colours(field, marks.len()), gathered.lock());
+        let shown = marks.iter().zip(colours).filter_map(|(mark, colour)| Some((mark, colour?)));
+        shown.for_each(|(mark, colour)| gathered.add_mark(mark, colour, window));
+        Ok(())
+    };
+    let add_batch = |batch: Batch| {
+        let field = image.attribute.and_then(|column| batch.vectors.columns().nth(column));
+        let colours =
+            batch.passing.among(style.colours(field, batch.len()).into_iter().enumerate());
+        let shown: Vec<_> = colours.filter_map(|(row, colour)| Some((row, colour?))).collect();
+        let shapes = Arc::new(batch.vectors.shapes.gather(shown.iter().map(|shown| shown.0)));
+        let projected = project(&shapes, &batch.vectors.crs, &window.crs);
+        drop(shapes);
+        let styles = shown.iter().map(|&(row, colour)| (batch.positions[row], colour)).collect();
+        let features = Features { shapes: Arc::unwrap_or_clone(projected), styles };
+        let bytes = gathered.lock().add_features(features, window);
+        context.hold(bytes)
+    };
+    table.scan_image(image, &add_marks, &add_batch)?;
+    gathered.into_inner().finish(window, drawing, image.attribute.is_some())
+}
+
+impl Gathered {
+    fn add_mark(&mut self, mark: &Mark, colour: Rgba, window: &ImageWindow) {
+        let reach = (window.margin + Mark::MAX_PIXELS) as f32;
+        let is_near = |at: f32, side: u32| (-reach..side as f32 + reach).contains(&at);
+        if !is_near(mark.pixel[0], window.size.0) || !is_near(mark.pixel[1], window.size.1) {
+            return;
+        }
+        let empty = Cell { top: *mark, colour, count: 0, size: 0 };
+        let cell = self.cells.entry((mark.cell(), mark.dimension)).or_insert(empty);
+        cell.count = cell.count.saturating_add(mark.count);
+        cell.size = cell.size.saturating_add((f64::from(mark.size) * SIZE_UNITS) as u64);
+        if mark.position > cell.top.position {
+            (cell.top, cell.colour) = (*mark, colour);
+        }
+    }
+
+    /// Returns the bytes of the features that are kept whole.
+    fn add_features(&mut self, mut features: Features, window: &ImageWindow) -> usize {
+        let was_crowded = self.count > window.max_exact_features();
+        self.count += features.styles.len();
+        if self.count > window.max_exact_features() {
+            if !was_crowded {
+                let earlier = std::mem::take(&mut self.whole);
+                self.whole = earlier.iter().map(|some| self.without_small(some, window)).collect();
+            }
+            features = self.without_small(&features, window);
+        }
+        let bytes = features.shapes.bytes() + size_of_val(&features.styles[..]);
+        self.whole.push(features);
+        bytes
+    }
+
+    /// Turns small features into marks, and returns the others.
+    fn without_small(&mut self, features: &Features, window: &ImageWindow) -> Features {
+        let mut large = Features::default();
+        for (row, &(position, colour)) in features.styles.iter().enumerate() {
+            if let Some(mark) = window.mark_of(&features.shapes, row, position) {
+                self.add_mark(&mark, colour, window);
+            } else if !features.shapes.path_range(row).is_empty() {
+                large.shapes.push_feature(&features.shapes, row);
+                large.styles.push((position, colour));
+            }
+        }
+        large
+    }
+
+    fn finish(
+        self,
+        window: &ImageWindow,
+        drawing: &Drawing,
+        has_attribute: bool,
+    ) -> Result<(Shapes, Drawing), Error> {
+        enum Item<'a> {
+            Feature(&'a Features, usize),
+            Cell(&'a Cell),
+        }
+        let points: usize = self.whole.iter().map(|some| some.shapes.points().len()).sum();
+        if points > Shapes::MAX_POINTS / 2 {
+            return Err(Error::TooLarge(format!("the image has {points} vertices; zoom in")));
+        }
+        let mut items = Vec::new();
+        for features in &self.whole {
+            let rows = features.styles.iter().enumerate();
+            items.extend(rows.map(|(row, style)| (style.0, Item::Feature(features, row))));
+        }
+        items.extend(self.cells.values().map(|cell| (cell.top.position, Item::Cell(cell))));
+        items.sort_unstable_by_key(|item| item.0);
+
+        let plain_colour = |dimension| match dimension {
+            Some(Dimension::Points) => drawing.circle_colour,
+            Some(Dimension::Lines) => drawing.line.0,
+            _ => drawing.area_colour,
+        };
+        let (mut shapes, mut colours, mut needs_colours) =
+            (Shapes::default(), Vec::new(), has_attribute);
+        for (_, item) in items {
+            let colour = match item {
+                Item::Feature(features, row) => {
+                    shapes.push_feature(&features.shapes, row);
+                    let plain = || plain_colour(Dimension::of(&features.shapes, row));
+                    if has_attribute { features.styles[row].1 } else { plain() }
+                }
+                Item::Cell(cell) => {
+                    cell.push_shapes(window, !drawing.thins_outlines, &mut shapes);
+                    let plain = plain_colour(Some(cell.top.dimension));
+                    let single = if has_attribute { cell.colour } else { plain };
+                    let stacked = cell.stacked(single);
+                    needs_colours |= stacked != single;
+                    stacked
+                }
+            };
+            colours.resize(shapes.len(), Some(colour));
+        }
+        let colours = needs_colours.then(|| Arc::new(FeatureColours::new(colours.into_iter())));
+        Ok((shapes, Drawing { colours, ..drawing.clone() }))
+    }
+}
+
+impl Cell {
+    /// The colour of the cell's points or lines, one over another. Polygons add up by their area.
+    fn stacked(&self, [red, green, blue, alpha]: Rgba) -> Rgba {
+        if self.top.dimension == Dimension::Polygons {
+            return [red, green, blue, alpha];
+        }
+        let clear = (1.0 - f64::from(alpha) / 255.0).powi(self.count.min(1 << 16) as i32);
+        [red, green, blue, (255.0 * (1.0 - clear)).round() as u8]
+    }
+
+    /// Adds the features that stand for the cell's.
+    fn push_shapes(&self, window: &ImageWindow, has_outlines: bool, shapes: &mut Shapes) {
+        // Features that overlap cover no more than the pixel, unless one alone does.
+        let size = (self.size as f64 / SIZE_UNITS)
+            .min(f64::from(self.top.size / self.top.count as f32).max(1.0));
+        let [x, y] = self.top.pixel.map(f64::from);
+        let mut push = |kind, geometry_type, pixels: &[[f64; 2]]| {
+            shapes.push_path(kind, pixels.iter().map(|&pixel| window.to_point(pixel)));
+            shapes.end_feature(geometry_type);
+        };
+        match self.top.dimension {
+            Dimension::Points => push(PathKind::Points, GeometryType::Point, &[[x, y]]),
+            Dimension::Lines => {
+                let half = size.clamp(1e-3, Mark::MAX_PIXELS) / 2.0;
+                push(PathKind::Line, GeometryType::LineString, &[[x - half, y], [x + half, y]]);
+            }
+            Dimension::Polygons => {
+                let squares =
+                    if has_outlines { (1 + self.count.ilog2()).min(MAX_SQUARES) } else { 1 };
+                let half = (size / f64::from(squares)).sqrt().max(1e-4) / 2.0;
+                let (left, top, right, bottom) = (x - half, y - half, x + half, y + half);
+                for _ in 0..squares {
+                    let ring = [[left, top], [left, bottom], [right, bottom], [right, top]];
+                    push(PathKind::Shell, GeometryType::Polygon, &ring);
+                }
+            }
+        }
+    }
+}
