@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from archives import ArchiveBench
+from buildings import measure_buildings, write_buildings
 from earlier import EarlierBench
 from first_sight import FirstSightBench
 from overlays import measure_overlay
@@ -24,6 +25,7 @@ from vectors import VectorBench, write_counties
 PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors", "overlay", "seed"]
 PARTS += ["first-sight", "seed-archive", "composite", "earlier"]
 PARTS += ["cloud-free", "many-files", "deep-stack"]
+PARTS += ["buildings"]
 DECODERS = [("deflate", "own"), ("deflate", "nvcomp"), ("zstd", "nvcomp"), ("lzw", "own")]
 
 
@@ -38,6 +40,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", choices=PARTS, action="append", help="repeatable")
     add("--seconds", type=int, default=3, help=f"of each of {ROUNDS} rounds of load")
     add("--earlier", type=Path, help="another build's binary, to compare warm rates with")
+    add("--buildings", type=int, default=20_000_000, help="how many; each takes 700 bytes of disk")
     add("--checks", type=Path, help="name=status lines of tests, to add to the table")
     return parser.parse_args()
 
@@ -93,6 +96,8 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
             TrafficBench(*common, *scene_of(args), *timing).compare_auto()
         case "vectors":
             VectorBench(*common, write_counties(args.inputs, work), *timing).run(args.gpu)
+        case "buildings":
+            measure_buildings(*common, write_buildings(args.scenes.resolve(), args.buildings), work)
         case "overlay":
             measure_overlay(*common, args.inputs / "UScounties.shp", work, args.gpu)
         case "seed":

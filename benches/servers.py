@@ -28,10 +28,10 @@ class Server:
     port: int
     template: str
 
-    def get(self, path: str) -> bytes:
+    def get(self, path: str, headers: dict[str, str] | None = None) -> bytes:
         """The body of a reply, which must be a 200."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
-        connection.request("GET", path)
+        connection.request("GET", path, headers=headers or {})
         reply = connection.getresponse()
         body = reply.read()
         connection.close()
@@ -43,7 +43,7 @@ class Server:
         return self.get(self.template.replace("%s", name) + query)
 
     def wait_for(self, path: str) -> None:
-        for _ in range(12_000):
+        for _ in range(360_000):
             try:
                 self.get(path)
             except ConnectionError:

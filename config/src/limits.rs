@@ -120,6 +120,8 @@ limits! {
     max_nesting: count("N", up to 256) = "64",
     /// Memory for all vector layers together, with those being read
     max_vector_memory: parse_memory("SIZE") = "50%",
+    /// The size of a vector file that is held in memory; a larger one is indexed on disk
+    max_in_memory_file: parse_size("SIZE") = "128MiB",
     /// The items of a STAC catalog, and the files of a MosaicJSON or a VRT
     max_catalog_items: count("N") = "4000000",
     /// The items that one search of a STAC API may return

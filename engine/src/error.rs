@@ -163,6 +163,7 @@ impl From<VectorError> for Error {
         match error {
             VectorError::TooLarge(excess) => excess.into(),
             VectorError::NoFeatures(cause) => Self::NotGeographic(cause),
+            VectorError::Write(kind, message) => Self::from_system(kind, &message),
             VectorError::MissingCrs(_) => Self::MissingCrs(error.to_string()),
             other => Self::Unusable(other.to_string()),
         }

@@ -18,9 +18,12 @@ def exported(layer):
     return load(io.BytesIO(layer.get("/features.fgb").content))
 
 
+def features(layer):
+    return layer.get("/features.geojson").json()["features"]
+
+
 def column(layer, name):
-    features = layer.get("/features.geojson").json()["features"]
-    return [feature["properties"][name] for feature in features]
+    return [feature["properties"][name] for feature in features(layer)]
 
 
 def notes(layer):

@@ -29,6 +29,9 @@ pub enum VectorError {
     /// The operating system failed to read the file.
     #[error("the file cannot be read: {0}")]
     Io(String),
+    /// The operating system failed to write an import's files.
+    #[error("{1}")]
+    Write(io::ErrorKind, String),
 }
 
 pub(crate) type Result<T, E = VectorError> = std::result::Result<T, E>;
@@ -40,6 +43,11 @@ impl From<io::Error> for VectorError {
 }
 
 impl VectorError {
+    #[expect(clippy::needless_pass_by_value, reason = "it is for `map_err`")]
+    pub(crate) fn of_write(error: io::Error) -> Self {
+        Self::Write(error.kind(), error.to_string())
+    }
+
     /// Prefixes the message with the position of the fault in the file.
     pub(crate) fn at(self, position: impl Display) -> Self {
         match self {

@@ -1,6 +1,6 @@
 //! Attributes as columns.
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// One feature's value in one field.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -166,6 +166,14 @@ impl Column {
         }
     }
 
+    /// Removes all rows, and keeps their memory.
+    pub(crate) fn clear(&mut self) {
+        self.resize(0);
+        if let Self::Text(Texts { numbers: Some(numbers), .. }) = self {
+            numbers.clear();
+        }
+    }
+
     pub(crate) fn shrink_to_fit(&mut self) {
         match self {
             Self::Boolean(values) => values.shrink_to_fit(),
@@ -181,7 +189,7 @@ impl Column {
 }
 
 /// The type of a field, or of a part of a filter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FieldType {
     /// True or false.
     Boolean,

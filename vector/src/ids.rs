@@ -46,7 +46,12 @@ impl FeatureIds {
     }
 
     pub(crate) fn key(&self) -> Option<&Field> {
-        self.0.as_ref().map(|key| &key.field).filter(|field| !field.name.is_empty())
+        self.column().filter(|field| !field.name.is_empty())
+    }
+
+    /// The ids as a column, which may have no name, unless they are the positions.
+    pub(crate) fn column(&self) -> Option<&Field> {
+        self.0.as_ref().map(|key| &key.field)
     }
 
     /// The ids of some of the features, in a new order.

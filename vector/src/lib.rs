@@ -11,6 +11,7 @@ mod hit;
 mod ids;
 mod image_window;
 mod index;
+mod indexed;
 mod mvt;
 mod parts;
 mod plane;
@@ -28,6 +29,10 @@ pub use hit::{distance, mapped_distance, touches};
 pub use ids::{FeatureIds, Properties};
 pub use image_window::{Dimension, ImageWindow, Mark, MarkUse};
 pub use index::Index;
+pub use indexed::{
+    DegreeWindow, Import, ImportedFile, IndexedFile, IndexedLayer, RowFilter, RowQuery, RowVisitor,
+    Rows, ScanError,
+};
 pub use mvt::{
     MAX_MVT_BYTES, MvtLayer, MvtTile, Thinner, Thinning, encode_bounded_mvt, encode_mvt,
     position_hash, thinning_rank,
@@ -36,8 +41,9 @@ pub use project::{
     SNAPPING, bounds_in, count_hidden, degree_bounds, extent_in, project, to_degrees,
 };
 pub use read::{
-    EXTENSIONS, NestedRow, ParquetRows, PathStep, ReadOptions, Records, Table, VectorFormat,
-    companion_extensions, companion_files, table_names, without_gz,
+    EXTENSIONS, Fetch, FilePiece, FileWindow, NestedRow, ParquetRows, PathStep, RangedFacts,
+    RangedFile, ReadOptions, Records, Table, VectorFormat, companion_extensions, companion_files,
+    table_names, without_gz,
 };
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;

@@ -92,6 +92,8 @@ impl Catalog {
         let rasters = layers.iter().filter_map(|(_, layer)| layer.as_ref().ok()?.source.rasters());
         let mut stems: Vec<_> = rasters.flat_map(|rasters| rasters.derived_stems()).collect();
         stems.extend(layers.iter().map(|(id, _)| store.folder.derived_stem(&overview_stem(id))));
+        let tables = layers.iter().filter_map(|(_, layer)| layer.as_ref().ok()?.source.table());
+        stems.extend(tables.filter_map(|table| table.derived_stem().map(Into::into)));
         // Until a layer is open, its derived files cannot be told from unused ones.
         if are_all_open {
             store.clean_up_derived(&stems.iter().map(|stem| &**stem).collect())?;

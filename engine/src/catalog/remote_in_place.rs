@@ -62,7 +62,8 @@ impl Opener {
 
     fn tables_at(&self, location: &Location, listed: Option<&Arc<ListedSidecars>>) -> Vec<Opened> {
         let file = InPlace::new(name_of(location), Some(location.clone()), PathBuf::new());
-        let content = self.files.fetch_content(location, NamedBy::Operator, listed, None);
+        let content =
+            self.files.fetch_content(location, NamedBy::Operator, listed, &file.options());
         let tables = match &content {
             Ok(RemoteContent::Downloaded(download)) => {
                 file.tables(&download.path, &self.files.limits)

@@ -175,6 +175,7 @@ impl dyn LayerSource {
     /// Removes an uploaded file, once no request reads it any more.
     pub(crate) fn discard(&self) {
         self.files().inspect(|files| files.discard());
+        self.table().inspect(|table| table.discard());
     }
 
     /// The dataset, if the source is a single raster file.

@@ -138,8 +138,11 @@ impl FileOpener {
         }
         match self.permit(url)? {
             path if path.is_dir() => {
-                let cube = self.folder_cube(local_path(url), options.given_crs()?.as_ref())?;
-                cube.map(FileSource::Scenes).ok_or_else(|| {
+                let folder = local_path(url);
+                if let Some(cube) = self.folder_cube(folder, options.given_crs()?.as_ref())? {
+                    return Ok(FileSource::Scenes(cube));
+                }
+                self.parquet_folder(folder, options)?.ok_or_else(|| {
                     let name = file_name_for_message(url);
                     Error::Unusable(format!("{name} is a folder; its type must be Mosaic"))
                 })
@@ -223,6 +226,9 @@ impl FileOpener {
         options: &LayerOptions,
         provenance: Provenance<'_>,
     ) -> Result<FileSource, Error> {
+        if let Some(table) = self.large_vector_file(&source, options, provenance)? {
+            return Ok(table);
+        }
         let (head, table) =
             (read_signature(&source).map_err(unreadable)?, options.table.as_deref());
         let upload = if let Provenance::Upload(upload) = provenance { Some(upload) } else { None };

@@ -84,6 +84,11 @@ impl RankCounts {
             .unwrap_or(u8::MAX)
     }
 
+    /// Whether this many features are too few to raise [`Self::min_rank`].
+    pub(crate) fn surely_fit(count: usize) -> bool {
+        count as f64 * MIN_BYTES[1] <= BUDGET
+    }
+
     /// The rank below which no tile has room, whatever its fields.
     pub(crate) fn min_rank(&self) -> u8 {
         self.lowest_within(BUDGET, 0.0)

@@ -73,37 +73,67 @@ fn push_cut(part: Part, out: &mut Shapes) {
 ///
 /// West exceeds east across the antimeridian. Bounds over 270 degrees wide become -180 to 180.
 pub fn degree_bounds(shapes: &Shapes) -> Option<Bounds> {
-    // For each degree, the extent of the paths that start in it. The gap that matters is far wider.
-    let mut cells = [(f64::INFINITY, f64::NEG_INFINITY); 361];
-    let mut cover = |west: f64, east: f64| {
-        let cell = &mut cells[((west + 180.0) as usize).min(360)];
-        *cell = (cell.0.min(west), cell.1.max(east));
-    };
-    for (path, &kind) in shapes.path_kinds().iter().enumerate() {
-        let points = &shapes.points()[shapes.point_range(path)];
-        for piece in points.chunks(if kind == PathKind::Points { 1 } else { points.len() }) {
-            let Bounds { west, east, .. } = bounds_of(piece);
-            let is_within = west >= -180.0 - SLACK && east <= 180.0 + SLACK;
-            let shift = if is_within { 0.0 } else { (west + 180.0).div_euclid(360.0) * 360.0 };
-            cover((west - shift).clamp(-180.0, 180.0), (east - shift).clamp(-180.0, 180.0));
-            if east - shift > 180.0 + SLACK {
-                cover(-180.0, (east - shift - 360.0).min(180.0));
+    let mut extent = DegreeExtent::default();
+    extent.add(shapes);
+    extent.bounds()
+}
+
+/// The [`degree_bounds`] of features that arrive in parts.
+pub(crate) struct DegreeExtent {
+    /// For each degree, the extent of the paths that start in it. The gap that matters is far wider.
+    cells: [(f64, f64); 361],
+    latitudes: (f64, f64),
+}
+
+impl Default for DegreeExtent {
+    fn default() -> Self {
+        const EMPTY: (f64, f64) = (f64::INFINITY, f64::NEG_INFINITY);
+        Self { cells: [EMPTY; 361], latitudes: EMPTY }
+    }
+}
+
+impl DegreeExtent {
+    pub(crate) fn add(&mut self, shapes: &Shapes) {
+        let mut cover = |west: f64, east: f64| {
+            let cell = &mut self.cells[((west + 180.0) as usize).min(360)];
+            *cell = (cell.0.min(west), cell.1.max(east));
+        };
+        for (path, &kind) in shapes.path_kinds().iter().enumerate() {
+            let points = &shapes.points()[shapes.point_range(path)];
+            for piece in points.chunks(if kind == PathKind::Points { 1 } else { points.len() }) {
+                let Bounds { west, east, .. } = bounds_of(piece);
+                let is_within = west >= -180.0 - SLACK && east <= 180.0 + SLACK;
+                let shift = if is_within { 0.0 } else { (west + 180.0).div_euclid(360.0) * 360.0 };
+                cover((west - shift).clamp(-180.0, 180.0), (east - shift).clamp(-180.0, 180.0));
+                if east - shift > 180.0 + SLACK {
+                    cover(-180.0, (east - shift - 360.0).min(180.0));
+                }
             }
         }
+        let Bounds { south, north, .. } = bounds_of(shapes.points());
+        self.latitudes = (self.latitudes.0.min(south), self.latitudes.1.max(north));
     }
-    let spans: Vec<_> = cells.into_iter().filter(|(west, east)| west <= east).collect();
-    let (mut west, mut reached) = *spans.first()?;
-    let mut east = spans.iter().map(|span| span.1).fold(reached, f64::max);
-    let mut widest_gap = 360.0 - (east - west);
-    for (start, end) in spans {
-        if start - reached > widest_gap {
-            (widest_gap, west, east) = (start - reached, start, reached);
+
+    pub(crate) fn bounds(&self) -> Option<Bounds> {
+        let spans: Vec<_> = self.cells.into_iter().filter(|(west, east)| west <= east).collect();
+        let (mut west, mut reached) = *spans.first()?;
+        let mut east = spans.iter().map(|span| span.1).fold(reached, f64::max);
+        let mut widest_gap = 360.0 - (east - west);
+        for (start, end) in spans {
+            if start - reached > widest_gap {
+                (widest_gap, west, east) = (start - reached, start, reached);
+            }
+            reached = reached.max(end);
         }
-        reached = reached.max(end);
+        if 360.0 - widest_gap > WORLD_WIDE {
+            (west, east) = (-180.0, 180.0);
+        }
+        let (south, north) = self.latitudes;
+        Some(Bounds {
+            west,
+            south: south.clamp(-90.0, 90.0),
+            east,
+            north: north.clamp(-90.0, 90.0),
+        })
     }
-    if 360.0 - widest_gap > WORLD_WIDE {
-        (west, east) = (-180.0, 180.0);
-    }
-    let Bounds { south, north, .. } = bounds_of(shapes.points());
-    Some(Bounds { west, south: south.clamp(-90.0, 90.0), east, north: north.clamp(-90.0, 90.0) })
 }

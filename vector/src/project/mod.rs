@@ -22,6 +22,7 @@ pub use self::bounds::{bounds_in, extent_in};
 use crate::Shapes;
 pub use clip::SNAPPING;
 use cylinder::Cylinder;
+pub(crate) use degrees::DegreeExtent;
 pub use degrees::{degree_bounds, to_degrees};
 
 /// Reprojects features for drawing in `to`, in their order. Returns the same `Arc` if nothing changes.

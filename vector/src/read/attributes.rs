@@ -30,6 +30,17 @@ pub(super) struct ColumnBuilder {
     has_numbers: bool,
     /// The bytes that have been metered for the rows.
     counted: usize,
+    /// The row at which the part in progress starts.
+    first_row: usize,
+    earlier: EarlierParts,
+}
+
+/// What the parts that have gone mean for a column's type.
+#[derive(Clone, Copy, Default)]
+struct EarlierParts {
+    has_long_integer: bool,
+    /// Whether a string was no number.
+    has_words: bool,
 }
 
 impl ColumnBuilder {
@@ -40,7 +51,7 @@ impl ColumnBuilder {
             Kind::Real => Column::Real(Vec::new()),
             Kind::Text => Column::Text(Texts::default()),
         };
-        Self { column: Some(column), has_numbers: false, counted: 0 }
+        Self { column: Some(column), ..Self::default() }
     }
 
     /// Sets the value of the last row, or of a later one.
@@ -52,6 +63,7 @@ impl ColumnBuilder {
             _ if is_text => meter.spend(NUMBER_TEXT_BYTES)?,
             _ => {}
         }
+        let row = row - self.first_row;
         let counted = self.count_rows(row + 1, meter)?;
         self.put(row, value);
         self.counted = counted;
@@ -71,6 +83,7 @@ impl ColumnBuilder {
             Value::Boolean(_) => Kind::Boolean,
             Value::Integer(integer) if self.is_real() && !fits_real(integer) => Kind::Text,
             Value::Integer(_) => Kind::Integer,
+            Value::Real(_) if self.earlier.has_long_integer => Kind::Text,
             Value::Real(_) => Kind::Real,
             Value::Text(_) => Kind::Text,
         };
@@ -79,11 +92,11 @@ impl ColumnBuilder {
             if column.len() != row {
                 column.resize(row);
             }
-            if push(column, value) {
+            if push_value(column, value) {
                 return;
             }
         }
-        if let Some(narrow) = std::mem::replace(self, Self::of(kind)).column {
+        if let Some(narrow) = std::mem::replace(&mut self.column, Self::of(kind).column) {
             (0..row).for_each(|row| self.put(row, narrow.value(row)));
         }
         self.put(row, value);
@@ -93,10 +106,13 @@ impl ColumnBuilder {
         matches!(self.column, Some(Column::Real(_)))
     }
 
-    /// The column, padded to `rows`; `None` if it has no type.
-    pub(super) fn finish(self, rows: usize, meter: &Meter) -> Result<Option<Column>> {
+    /// Takes the part in progress, padded up to the row `end`; `None` if the column has no type.
+    pub(super) fn drain(&mut self, end: usize, meter: &Meter) -> Result<Option<Column>> {
+        let rows = end - std::mem::replace(&mut self.first_row, end);
         self.count_rows(rows, meter)?;
-        Ok(self.column.map(|mut column| {
+        self.counted = 0;
+        Ok(self.column.as_mut().map(|part| {
+            let mut column = std::mem::replace(part, part.emptied());
             column.resize(rows);
             column.shrink_to_fit();
             column
@@ -105,7 +121,7 @@ impl ColumnBuilder {
 }
 
 /// Whether an integer keeps its digits as an `f64`.
-fn fits_real(integer: i64) -> bool {
+pub(crate) fn fits_real(integer: i64) -> bool {
     integer.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS || !is_long_integer(&integer.to_string())
 }
 
@@ -125,7 +141,7 @@ fn numbers_of_long_integers(texts: &Texts) -> Option<Vec<f64>> {
 }
 
 /// Appends a value, or returns false if the column's type cannot hold it.
-fn push(column: &mut Column, value: Value<'_>) -> bool {
+pub(crate) fn push_value(column: &mut Column, value: Value<'_>) -> bool {
     match (column, value) {
         (Column::Boolean(values), Value::Boolean(value)) => values.push(Some(value)),
         (Column::Integer(values), Value::Boolean(value)) => values.push(Some(value.into())),
@@ -144,18 +160,35 @@ fn push(column: &mut Column, value: Value<'_>) -> bool {
     true
 }
 
+impl EarlierParts {
+    fn add(&mut self, part: &Column) {
+        match part {
+            Column::Integer(values) => {
+                self.has_long_integer |= values.iter().flatten().any(|&value| !fits_real(value));
+            }
+            Column::Text(texts) if !self.has_words => {
+                self.has_words = texts.iter().flatten().any(|text| text.parse::<f64>().is_err());
+                self.has_long_integer |= texts.iter().flatten().any(is_long_integer);
+            }
+            _ => {}
+        }
+    }
+}
+
 pub(super) struct Attributes {
     columns: Vec<(String, ColumnBuilder)>,
     by_name: HashMap<String, usize>,
     /// The numeric values of strings that could equally be numbers, by column.
     numeric_readings: HashMap<usize, Vec<f64>>,
+    /// The row at which the part in progress starts.
+    first_row: usize,
     pub meter: Rc<Meter>,
 }
 
 impl Attributes {
     pub(super) fn new(meter: &Rc<Meter>) -> Self {
         let (columns, by_name, numeric_readings) = Default::default();
-        Self { columns, by_name, numeric_readings, meter: Rc::clone(meter) }
+        Self { columns, by_name, numeric_readings, first_row: 0, meter: Rc::clone(meter) }
     }
 
     /// Adds a column, even if its name is taken, and returns its index.
@@ -163,7 +196,8 @@ impl Attributes {
         let index = self.columns.len();
         self.meter.check_fields(index + 1)?;
         self.meter.spend(2 * name.len())?;
-        self.columns.push((name.to_owned(), kind.map(ColumnBuilder::of).unwrap_or_default()));
+        let column = kind.map(ColumnBuilder::of).unwrap_or_default();
+        self.columns.push((name.to_owned(), ColumnBuilder { first_row: self.first_row, ..column }));
         self.by_name.entry(name.to_owned()).or_insert(index);
         Ok(index)
     }
@@ -210,15 +244,37 @@ impl Attributes {
         self.columns[column].1.set(row, value, &self.meter)
     }
 
-    /// Fields of one length, with names that are distinct and not empty.
-    pub(super) fn finish(mut self, rows: usize, notes: &mut Notes) -> Result<Vec<Field>> {
-        // All columns are charged before any is padded, so that a refusal takes no memory.
+    /// Takes each column's part in progress, up to the row `end`. A column keeps its type, which later
+    /// parts may widen.
+    pub(super) fn drain(&mut self, end: usize) -> Result<Vec<Option<Column>>> {
+        self.charge(end)?;
+        self.first_row = end;
+        let parts = self.columns.iter_mut().enumerate().map(|(index, (_, builder))| {
+            let mut part = builder.drain(end, &self.meter)?;
+            part.iter().for_each(|part| builder.earlier.add(part));
+            if let Some(Column::Text(texts)) = &mut part {
+                texts.numbers = self.numeric_readings.get_mut(&index).map(std::mem::take);
+            }
+            Ok(part)
+        });
+        parts.collect()
+    }
+
+    /// All columns are charged before any is padded, so that a refusal takes no memory.
+    fn charge(&mut self, end: usize) -> Result<()> {
         for (_, column) in &mut self.columns {
-            column.counted = column.count_rows(rows, &self.meter)?;
+            column.counted = column.count_rows(end - self.first_row, &self.meter)?;
         }
+        Ok(())
+    }
+
+    /// Fields of one length, with names that are distinct and not empty.
+    pub(super) fn finish(mut self, end: usize, notes: &mut Notes) -> Result<Vec<Field>> {
+        self.charge(end)?;
+        let rows = end - self.first_row;
         let mut taken: HashSet<String> = self.by_name.into_keys().collect();
         let (mut seen, mut last_numbers) = (HashSet::default(), HashMap::default());
-        let fields = self.columns.into_iter().enumerate().map(|(index, (mut name, column))| {
+        let fields = self.columns.into_iter().enumerate().map(|(index, (mut name, mut column))| {
             if name.is_empty() || !seen.insert(name.clone()) {
                 let (stem, first) =
                     if name.is_empty() { ("field", index + 1) } else { (&*name, 2) };
@@ -232,8 +288,8 @@ impl Attributes {
                 }
                 taken.insert(name.clone());
             }
-            let has_numbers = column.has_numbers;
-            let column = column.finish(rows, &self.meter)?;
+            let (has_numbers, earlier) = (column.has_numbers, column.earlier);
+            let column = column.drain(end, &self.meter)?;
             let mut column = column.unwrap_or_else(|| {
                 let mut nulls = Column::Text(Texts::default());
                 nulls.resize(rows);
@@ -242,6 +298,9 @@ impl Attributes {
             if let Column::Text(texts) = &mut column {
                 let stated = self.numeric_readings.remove(&index);
                 texts.numbers = stated.or_else(|| numbers_of_long_integers(texts));
+                if earlier.has_long_integer && !earlier.has_words {
+                    texts.numbers.get_or_insert_default();
+                }
                 if has_numbers {
                     let cause = match texts.numbers {
                         Some(_) => "whole numbers that would lose digits",

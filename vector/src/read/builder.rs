@@ -1,29 +1,36 @@
 //! Builds a table while a file is read, and decides on its CRS.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use tilery_config::Encoding;
 use tilery_geo::{Crs, GeoError};
 
 use super::VectorFormat;
 use super::attributes::Attributes;
-use super::faults::{Faults, Outlier, are_not_degrees, outliers};
 use super::geometries::Geometries;
 use super::meter::Meter;
-use super::source_key::SourceKey;
+use super::range_check::RangeCheck;
+use super::source_key::{IdColumn, KeyFacts, SourceKey, named};
 use super::{Table, great_circles};
 use crate::error::{Result, counted, quoted};
-use crate::{Shapes, VectorError};
+use crate::indexed::Part;
+use crate::{FeatureIds, Field, Shapes, VectorError};
 
 pub(super) struct TableBuilder {
     pub meter: Rc<Meter>,
     pub geometries: Geometries,
     pub attributes: Attributes,
     pub key: SourceKey,
+    pub ids: IdColumn,
     /// Whether the file says that its edges are great circles.
     pub is_spherical: bool,
     pub notes: Notes,
     guessed_encoding: Option<&'static str>,
+    range_check: RangeCheck,
+    key_facts: KeyFacts,
+    /// The CRS that the parts which have gone to a stream were taken to be in.
+    streamed_crs: Option<Crs>,
 }
 
 /// Warnings for the user, which become the layer's `notes`.
@@ -58,6 +65,7 @@ impl Notes {
 }
 
 /// What a file says of its CRS.
+#[derive(Clone)]
 pub(super) enum FileCrs {
     Stated(Crs),
     /// The file states no CRS, but its format or its column names imply WGS 84.
@@ -89,15 +97,20 @@ impl FileCrs {
 impl TableBuilder {
     pub(super) fn new(meter: &Rc<Meter>) -> Self {
         let (geometries, attributes) = (Geometries::new(meter), Attributes::new(meter));
-        let (key, is_spherical, notes, guessed_encoding) = Default::default();
+        let (key, ids, is_spherical, notes, guessed_encoding, range_check, key_facts, streamed_crs) =
+            Default::default();
         Self {
             meter: Rc::clone(meter),
             geometries,
             attributes,
             key,
+            ids,
             is_spherical,
             notes,
             guessed_encoding,
+            range_check,
+            key_facts,
+            streamed_crs,
         }
     }
 
@@ -122,50 +135,133 @@ impl TableBuilder {
         }
     }
 
+    /// Passes the features so far on to a stream, if there is one and they are enough for a part.
+    ///
+    /// A reader calls this between features, with what the file has said of its CRS.
+    #[inline]
+    pub(super) fn offer_part(&mut self, file_crs: impl FnOnce() -> FileCrs) -> Result<()> {
+        if self.meter.is_part_full() { self.end_part(file_crs(), None) } else { Ok(()) }
+    }
+
+    /// Passes the features so far on to the stream. `position` is as for [`Self::finish_with`].
+    pub(super) fn end_part(
+        &mut self,
+        file_crs: FileCrs,
+        position: Option<Position<'_>>,
+    ) -> Result<()> {
+        let meter = Rc::clone(&self.meter);
+        let Some(streaming) = &meter.streaming else { return Ok(()) };
+        // The notes about the CRS are made at the end.
+        let crs = self.choose_crs(file_crs, streaming.user_crs.as_ref(), &mut Notes::default())?;
+        let (shapes, end) = (Arc::new(self.checked_shapes(&crs, position)?), self.row());
+        let (columns, ids) = (self.attributes.drain(end)?, self.ids.drain(end, &meter)?);
+        if let Some(name) = self.key.candidate() {
+            let candidate = self.attributes.find(name).and_then(|index| columns[index].as_ref());
+            self.key_facts.add(
+                end - shapes.len()..end,
+                [ids.as_ref().map(|ids| &ids.0), candidate],
+                &meter,
+            )?;
+        }
+        let unnamed = |(column, is_number)| {
+            FeatureIds::mixed(Field { name: String::new(), column }, is_number)
+        };
+        let (ids, columns) =
+            (&ids.map(unnamed).unwrap_or_default(), columns.iter().map(Option::as_ref).collect());
+        streaming.stream.sorter.borrow_mut().push(&Part { shapes, crs: &crs, ids, columns })?;
+        self.streamed_crs = Some(crs);
+        meter.start_part()
+    }
+
+    fn choose_crs(
+        &mut self,
+        file_crs: FileCrs,
+        user_crs: Option<&Crs>,
+        notes: &mut Notes,
+    ) -> Result<Crs> {
+        self.range_check.is_implied = matches!((&file_crs, user_crs), (FileCrs::Implied, None));
+        let crs = choose_crs(file_crs, user_crs, notes)?;
+        if self.streamed_crs.as_ref().is_some_and(|earlier| *earlier != crs) {
+            return Err(VectorError::MissingCrs(format!(
+                "the file is large, and states its coordinate system {} only after its features; name \
+                 that with ?crs=",
+                quoted(crs.definition())
+            )));
+        }
+        Ok(crs)
+    }
+
+    /// Takes the geometry so far, with coordinates checked and great circles densified.
+    fn checked_shapes(&mut self, crs: &Crs, position: Option<Position<'_>>) -> Result<Shapes> {
+        let mut shapes = self.geometries.drain();
+        if !crs.is_geographic() {
+            return Ok(shapes);
+        }
+        let first = self.row() - shapes.len();
+        let numbered = |feature: usize| format!("feature {}", first + feature + 1);
+        let reports = (&mut self.geometries.faults, &mut self.notes);
+        self.range_check.apply(
+            (&mut shapes, position.unwrap_or(&numbered)),
+            reports,
+            &self.meter,
+        )?;
+        if self.is_spherical { great_circles::densified(&shapes, &self.meter) } else { Ok(shapes) }
+    }
+
     pub(super) fn finish(
         self,
         format: VectorFormat,
         file_crs: FileCrs,
         user_crs: Option<&Crs>,
     ) -> Result<Table> {
-        self.finish_with(format, file_crs, user_crs, &|feature| format!("feature {}", feature + 1))
+        self.finish_with(format, file_crs, user_crs, None)
     }
 
-    /// As [`Self::finish`], with the format's own way to say where a feature is in the file.
+    /// As [`Self::finish`], with the format's own way to say where a feature of the last part is in the file.
     pub(super) fn finish_with(
-        self,
+        mut self,
         format: VectorFormat,
         file_crs: FileCrs,
         user_crs: Option<&Crs>,
-        position: &dyn Fn(usize) -> String,
+        position: Option<Position<'_>>,
     ) -> Result<Table> {
-        let Self { meter, geometries, attributes, key, is_spherical, mut notes, guessed_encoding } =
-            self;
-        let (mut shapes, mut faults) = geometries.finish(&mut notes)?;
-        let is_implied = matches!((&file_crs, user_crs), (FileCrs::Implied, None));
-        let crs = choose_crs(file_crs, user_crs, &mut notes)?;
-        if crs.is_geographic() {
-            let range = RangeCheck { is_implied, position, meter: &meter };
-            range.apply(&mut shapes, &mut faults, &mut notes)?;
+        if self.streamed_crs.is_some() {
+            self.end_part(file_crs.clone(), position)?;
         }
-        faults.note(&mut notes);
-        if is_spherical && crs.is_geographic() {
-            shapes = great_circles::densified(&shapes, &meter)?;
+        let mut notes = std::mem::take(&mut self.notes);
+        self.geometries.finish(&mut notes)?;
+        let crs = self.choose_crs(file_crs, user_crs, &mut notes)?;
+        self.notes = notes;
+        let (shapes, end) = (self.checked_shapes(&crs, position)?, self.row());
+        let Self { meter, attributes, key, mut ids, mut notes, mut key_facts, .. } = self;
+        self.geometries.faults.note(&mut notes);
+        let (mut fields, ids) = (attributes.finish(end, &mut notes)?, ids.drain(end, &meter)?);
+        if let Some(name) = key.candidate() {
+            let columns =
+                [ids.as_ref().map(|ids| &ids.0), named(&fields, name).map(|field| &field.column)];
+            key_facts.add(end - shapes.len()..end, columns, &meter)?;
         }
-        let mut fields = attributes.finish(shapes.len(), &mut notes)?;
-        let ids = key.finish(&mut fields, shapes.len(), &meter)?;
-        Ok(Table {
-            shapes,
-            fields,
-            ids,
-            crs,
-            format,
-            name: None,
-            notes: notes.finish(),
-            guessed_encoding,
-        })
+        let (has_id_column, attribute_count) = (ids.is_some(), fields.len());
+        let ids = key.finish((ids, key_facts), &mut fields, (shapes.len(), &meter))?;
+        if let Some(streaming) = meter.streaming.as_ref().filter(|_| self.streamed_crs.is_some()) {
+            // A streamed feature's first value is its id, and its attributes follow.
+            let key_field =
+                ids.key().and_then(|key| fields.iter().position(|field| field.name == key.name));
+            let mut slots: Vec<_> = (1..=attribute_count).collect();
+            key_field
+                .filter(|_| fields.len() > attribute_count)
+                .into_iter()
+                .for_each(|at| slots.insert(at, 0));
+            let id_slot = key_field.filter(|_| !has_id_column).map_or(0, |at| slots[at]);
+            streaming.stream.slots.set(Some((id_slot, slots)));
+        }
+        let (notes, guessed_encoding) = (notes.finish(), self.guessed_encoding);
+        Ok(Table { shapes, fields, ids, crs, format, name: None, notes, guessed_encoding })
     }
 }
+
+/// Says where in the file a feature of the part in progress is.
+type Position<'a> = &'a dyn Fn(usize) -> String;
 
 fn choose_crs(file_crs: FileCrs, user_crs: Option<&Crs>, notes: &mut Notes) -> Result<Crs> {
     let ask = |cause: &str| {
@@ -197,48 +293,4 @@ fn choose_crs(file_crs: FileCrs, user_crs: Option<&Crs>, notes: &mut Notes) -> R
     };
 
     Ok(crs)
-}
-
-/// Deals with coordinates that are out of range for degrees.
-struct RangeCheck<'a> {
-    /// Whether degrees are only assumed, and neither the file nor the user has stated a CRS.
-    is_implied: bool,
-    position: &'a dyn Fn(usize) -> String,
-    meter: &'a Meter,
-}
-
-impl RangeCheck<'_> {
-    fn apply(&self, shapes: &mut Shapes, faults: &mut Faults, notes: &mut Notes) -> Result<()> {
-        let cause = |Outlier { point: [x, y], .. }| {
-            format!("the point ({x:?}, {y:?}), which is not a longitude and a latitude")
-        };
-        let described = |outlier: Outlier| {
-            format!("{} has {}", (self.position)(outlier.feature), cause(outlier))
-        };
-        let Some(first) = outliers(shapes).next() else { return Ok(()) };
-        let is_widespread = are_not_degrees(shapes);
-        if is_widespread && self.is_implied {
-            return Err(VectorError::MissingCrs(format!(
-                "{}; swap x and y if they are reversed, or name the coordinate system with ?crs=",
-                described(first)
-            )));
-        }
-        // In a stated CRS, a shape that overshoots a pole is still drawn up to it.
-        let is_bad = |outlier: &Outlier| !is_widespread && (self.is_implied || outlier.is_whole);
-        if let Some(kept) = outliers(shapes).find(|outlier| !is_bad(outlier)) {
-            notes.add(described(kept));
-        }
-        let mut bad = Vec::new();
-        for outlier in outliers(shapes).filter(is_bad) {
-            let found = format_args!("found {}", cause(outlier));
-            faults.add(|| (self.position)(outlier.feature), found);
-            bad.push(outlier.feature);
-        }
-        if !bad.is_empty() {
-            self.meter.hold(shapes.bytes())?;
-            *shapes = shapes.only((0..shapes.len()).filter(|row| bad.binary_search(row).is_err()));
-            shapes.shrink_to_fit();
-        }
-        Ok(())
-    }
 }

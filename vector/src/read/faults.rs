@@ -74,19 +74,36 @@ pub(super) fn outliers(shapes: &Shapes) -> impl Iterator<Item = Outlier> + Clone
     })
 }
 
-/// Whether so many features are out of range that the axes or the CRS must be wrong.
-///
-/// Swapped axes leave in range all that lies within 90° of Greenwich, so a fifth is enough. Numbers
-/// such as -999 stand for an unknown position, and say nothing about the others.
-pub(super) fn are_not_degrees(shapes: &Shapes) -> bool {
-    let is_nines =
-        |value: &f64| (2..9).any(|digits| value.abs().floor() + 1.0 == 10_f64.powi(digits));
-    let is_placeholder = |[x, y]: Point| {
-        [[x, 0.0], [0.0, y]].iter().all(|axis| is_degrees(*axis) || axis.iter().any(is_nines))
-    };
-    let located = (0..shapes.len()).filter(|&feature| !shapes.path_range(feature).is_empty());
-    let located = located.count();
-    let suspects = outliers(shapes).filter(|outlier| !is_placeholder(outlier.point)).count();
-    outliers(shapes).count() == located
-        || (5 * suspects > located && (suspects > 1 || located == 2))
+/// How many features have geometry, and how many of those are out of range for degrees.
+#[derive(Default)]
+pub(super) struct DegreeTally {
+    located: usize,
+    outliers: usize,
+    /// The outliers that are not at numbers such as -999, which stand for an unknown position and say
+    /// nothing about the others.
+    suspects: usize,
+}
+
+impl DegreeTally {
+    pub(super) fn add(&mut self, shapes: &Shapes) {
+        let is_nines =
+            |value: &f64| (2..9).any(|digits| value.abs().floor() + 1.0 == 10_f64.powi(digits));
+        let is_placeholder = |[x, y]: Point| {
+            [[x, 0.0], [0.0, y]].iter().all(|axis| is_degrees(*axis) || axis.iter().any(is_nines))
+        };
+        self.located +=
+            (0..shapes.len()).filter(|&feature| !shapes.path_range(feature).is_empty()).count();
+        for outlier in outliers(shapes) {
+            self.outliers += 1;
+            self.suspects += usize::from(!is_placeholder(outlier.point));
+        }
+    }
+
+    /// Whether so many features are out of range that the axes or the CRS must be wrong.
+    ///
+    /// Swapped axes leave in range all that lies within 90° of Greenwich, so a fifth is enough.
+    pub(super) fn are_not_degrees(&self) -> bool {
+        let Self { located, outliers, suspects } = *self;
+        outliers == located || (5 * suspects > located && (suspects > 1 || located == 2))
+    }
 }

@@ -1,14 +1,15 @@
-//! Reads FlatGeobuf from start to end, skipping its spatial index.
+//! Reads FlatGeobuf from start to end, or the features that its index has given.
 
 use std::borrow::Cow;
 
-use super::attributes::{Attributes, Kind, hex, wide_integer};
+use super::attributes::{Kind, hex, wide_integer};
 use super::binary::{Cursor, counts, cut_short, points};
 use super::builder::{FileCrs, TableBuilder};
 use super::curves::{self, CIRCULAR_STRING, COMPOUND_CURVE, CURVE_POLYGON, LINE_STRING};
 use super::flatbuffer::FlatTable;
 use super::geometries::{Geometries, type_with_code};
 use super::meter::Depth;
+use super::ranged::FilePiece;
 use super::source_key::SourceKey;
 use crate::error::{Result, counted, invalid};
 use crate::flatgeobuf_schema::{MAGIC, column, column_type, crs, feature, geometry, header};
@@ -19,14 +20,15 @@ type StoredColumn = (usize, u8);
 
 pub(super) fn read(bytes: &[u8], builder: &mut TableBuilder) -> Result<FileCrs> {
     let mut cursor = Cursor(bytes);
-    let header = Header::read(&mut cursor, &mut builder.attributes)
-        .map_err(|error| error.at("the FlatGeobuf header"))?;
+    let header =
+        Header::read(&mut cursor, builder).map_err(|error| error.at("the FlatGeobuf header"))?;
     while !cursor.0.is_empty() && (header.count == 0 || builder.row() < header.count) {
         let number = builder.row() + 1;
         let position = || format!("feature {number}");
         let record = cursor.u32().and_then(|length| cursor.take(length));
         let read = header.feature(record.map_err(|error| error.at(position()))?, builder);
         builder.geometries.end_or_reject(read, position)?;
+        builder.offer_part(|| header.crs.clone())?;
     }
     if builder.row() < header.count {
         let (features, count) = (counted(builder.row(), "feature"), header.count);
@@ -38,23 +40,40 @@ pub(super) fn read(bytes: &[u8], builder: &mut TableBuilder) -> Result<FileCrs> 
         let rest = counted(cursor.0.len(), "byte");
         builder.notes.add(format!("ignored {rest} after the last feature that the header counts"));
     }
-    builder.key = header.key.map_or(SourceKey::None, SourceKey::Field);
     Ok(header.crs)
 }
 
-struct Header {
-    geometry_type: u8,
+/// Reads features from a file that has their bytes and its header.
+pub(super) fn read_pieces(
+    bytes: &[u8],
+    pieces: &[FilePiece],
+    builder: &mut TableBuilder,
+) -> Result<FileCrs> {
+    let header = Header::read(&mut Cursor(bytes), builder)?;
+    for FilePiece { bytes: range, positions, .. } in pieces {
+        let position = || format!("feature {}", positions.end);
+        let mut cursor =
+            Cursor(bytes.get(range.start as usize..range.end as usize).ok_or_else(cut_short)?);
+        let record = cursor.u32().and_then(|length| cursor.take(length));
+        let read = header.feature(record.map_err(|error| error.at(position()))?, builder);
+        builder.geometries.end_or_reject(read, position)?;
+    }
+    Ok(header.crs)
+}
+
+pub(super) struct Header {
+    pub(super) geometry_type: u8,
     columns: Vec<StoredColumn>,
     /// The number of features, or zero if the writer did not know it.
-    count: usize,
-    crs: FileCrs,
-    /// The name of the one column that is marked as the primary key.
-    key: Option<String>,
+    pub(super) count: usize,
+    /// The number of children of a node of the index, or zero if there is no index.
+    pub(super) node_size: u16,
+    pub(super) crs: FileCrs,
 }
 
 impl Header {
     /// Reads the header, and skips the index after it.
-    fn read(cursor: &mut Cursor<'_>, attributes: &mut Attributes) -> Result<Self> {
+    pub(super) fn read(cursor: &mut Cursor<'_>, builder: &mut TableBuilder) -> Result<Self> {
         let version = cursor.array::<8>()?[3];
         if version != MAGIC[3] {
             return Err(invalid!("found version {version}; expected {}", MAGIC[3]));
@@ -70,17 +89,20 @@ impl Header {
         let columns = table.tables(header::COLUMNS)?.map(|column| {
             let column = column?;
             let (name, stored_as) = describe(&column)?;
-            let index = attributes.add(&name, Some(kind(stored_as)))?;
+            let index = builder.attributes.add(&name, Some(kind(stored_as)))?;
             if column.byte(column::PRIMARY_KEY)? != 0 {
                 keys.push(name);
             }
             Ok((index, stored_as))
         });
+        let columns = columns.collect::<Result<_>>()?;
+        builder.key =
+            keys.pop().filter(|_| keys.is_empty()).map_or(SourceKey::None, SourceKey::Field);
         let crs = table.table(header::CRS)?.map(|crs| read_crs(&crs)).transpose()?.flatten();
         Ok(Self {
             geometry_type: table.byte(header::GEOMETRY_TYPE)?,
-            columns: columns.collect::<Result<_>>()?,
-            key: keys.pop().filter(|_| keys.is_empty()),
+            columns,
+            node_size,
             count,
             crs: crs.unwrap_or(FileCrs::Missing("the file names no coordinate system")),
         })

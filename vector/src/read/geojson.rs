@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use tilery_geo::Crs;
 
-use super::attributes::ColumnBuilder;
 use super::builder::{FileCrs, TableBuilder};
 use super::geometries::{simple_type, type_code};
 use super::json::Json;
@@ -64,23 +63,20 @@ fn required_type<'a>(json: &mut Json<'a>) -> Result<Cow<'a, str>> {
 pub(super) struct Reader<'a> {
     pub builder: &'a mut TableBuilder,
     root_depth: Depth,
-    ids: ColumnBuilder,
-    /// The rows whose id is an integer.
-    is_number: Vec<bool>,
     crs: Option<String>,
     path: Vec<Point>,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(builder: &'a mut TableBuilder) -> Self {
-        let (ids, is_number, crs, path) = Default::default();
-        Self { root_depth: builder.meter.root_depth(), builder, ids, is_number, crs, path }
+        let (crs, path) = Default::default();
+        builder.key = SourceKey::Members;
+        Self { root_depth: builder.meter.root_depth(), builder, crs, path }
     }
 
-    /// Gives the table its ids, and returns what the file says of its CRS.
+    /// What the file says of its CRS.
     pub(super) fn finish(self) -> FileCrs {
-        self.builder.key = SourceKey::Members(self.ids, self.is_number);
-        self.crs.map_or(FileCrs::Implied, |name| FileCrs::parse(&name))
+        self.crs.as_deref().map_or(FileCrs::Implied, FileCrs::parse)
     }
 
     fn sequence(&mut self, json: &mut Json<'_>) -> Result<()> {
@@ -136,11 +132,12 @@ impl<'a> Reader<'a> {
     fn end(&mut self, read: Result<GeometryType>, start: Json<'_>) -> Result<()> {
         let (number, out) = (self.builder.row() + 1, &mut self.builder.geometries);
         match read {
-            Ok(geometry_type) => out.end_feature(geometry_type),
+            Ok(geometry_type) => out.end_feature(geometry_type)?,
             Err(_) => {
-                out.end_or_reject(read, || format!("line {}, feature {number}", start.line()))
+                out.end_or_reject(read, || format!("line {}, feature {number}", start.line()))?;
             }
         }
+        self.builder.offer_part(|| self.crs.as_deref().map_or(FileCrs::Implied, FileCrs::parse))
     }
 
     fn collection(&mut self, json: &mut Json<'_>, depth: Depth) -> Result<()> {
@@ -180,11 +177,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn set_id(&mut self, id: Value<'_>) -> Result<()> {
         let row = self.builder.row();
-        if matches!(id, Value::Integer(_)) {
-            self.is_number.resize(row, false);
-            self.is_number.push(true);
-        }
-        self.ids.set(row, id, &self.builder.meter)
+        self.builder.ids.set(row, id, &self.builder.meter)
     }
 
     pub(super) fn properties(&mut self, json: &mut Json<'_>) -> Result<()> {

@@ -52,28 +52,45 @@ const ENTRY_BYTES: usize = 5;
 
 pub(super) struct Geometries {
     pub meter: Rc<Meter>,
+    /// The part in progress.
     shapes: Shapes,
+    /// How many features the earlier parts had, and how many of those had no geometry.
+    drained: (usize, usize),
+    had_points: bool,
     has_shell: bool,
     non_finite: usize,
     pub faults: Faults,
+    /// The number of features whose geometry could not be read.
+    pub rejected: usize,
     /// The first feature that has no geometry and is not bad.
     pub first_absent: Option<usize>,
 }
 
 impl Geometries {
     pub(super) fn new(meter: &Rc<Meter>) -> Self {
-        let (shapes, has_shell, non_finite, faults, first_absent) = Default::default();
-        Self { meter: Rc::clone(meter), shapes, has_shell, non_finite, faults, first_absent }
+        let (shapes, drained, had_points, has_shell, non_finite, faults, rejected, first_absent) =
+            Default::default();
+        Self {
+            meter: Rc::clone(meter),
+            shapes,
+            drained,
+            had_points,
+            has_shell,
+            non_finite,
+            faults,
+            rejected,
+            first_absent,
+        }
     }
 
     /// The number of finished features.
     pub(super) fn len(&self) -> usize {
-        self.shapes.len()
+        self.drained.0 + self.shapes.len()
     }
 
     /// The number of features that have no geometry.
     pub(super) fn null_count(&self) -> usize {
-        self.shapes.types().iter().filter(|&&of| of == GeometryType::Null).count()
+        self.drained.1 + self.shapes.types().iter().filter(|&&of| of == GeometryType::Null).count()
     }
 
     pub(super) fn points(&mut self, points: impl ExactSizeIterator<Item = Point>) -> Result<()> {
@@ -132,13 +149,14 @@ impl Geometries {
         match read {
             Ok(geometry_type) => {
                 if geometry_type == GeometryType::Null {
-                    self.first_absent.get_or_insert(self.shapes.len());
+                    self.first_absent.get_or_insert(self.drained.0 + self.shapes.len());
                 }
                 self.end_feature(geometry_type).map_err(|error| error.at(position()))
             }
             Err(VectorError::Invalid(cause)) => {
                 self.shapes.discard_paths();
                 self.faults.add(position, cause);
+                self.rejected += 1;
                 self.end_feature(GeometryType::Null)
             }
             Err(other) => Err(other.at(position())),
@@ -151,17 +169,24 @@ impl Geometries {
         self.meter.cover(points * size_of::<Point>())
     }
 
-    /// The geometry and its faults. A file with bad features and no good one is refused.
-    pub(super) fn finish(mut self, notes: &mut Notes) -> Result<(Shapes, Faults)> {
-        if self.shapes.points().is_empty() {
+    /// Takes the geometry of the part in progress.
+    pub(super) fn drain(&mut self) -> Shapes {
+        self.drained = (self.len(), self.null_count());
+        self.had_points |= !self.shapes.points().is_empty();
+        self.shapes.shrink_to_fit();
+        std::mem::take(&mut self.shapes)
+    }
+
+    /// Ends the file. One with bad features and no good one is refused.
+    pub(super) fn finish(&self, notes: &mut Notes) -> Result<()> {
+        if !self.had_points && self.shapes.points().is_empty() {
             self.faults.check(0)?;
         }
         if self.non_finite > 0 {
             let points = counted(self.non_finite, "point");
             notes.add(format!("left out {points} with a coordinate that is infinite or NaN"));
         }
-        self.shapes.shrink_to_fit();
-        Ok((self.shapes, self.faults))
+        Ok(())
     }
 
     fn check_room(&self, more: usize) -> Result<()> {

@@ -10,7 +10,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, MAIN_DB, OpenFlags, OptionalExtension};
 use tilery_geo::Crs;
 
-use super::attributes::{ColumnBuilder, Kind, hex};
+use super::attributes::{Kind, hex};
 use super::binary::Cursor;
 use super::builder::{FileCrs, TableBuilder};
 use super::meter::Meter;
@@ -127,7 +127,7 @@ impl GeoPackage {
             |row| Ok((row.get(0)?, row.get(1)?)),
         )?;
         let mut builder = TableBuilder::new(meter);
-        self.read_rows(name, &geometry, &mut builder)
+        self.read_rows((name, &geometry), srs_id, &mut builder)
             .map_err(|error| error.at(format_args!("table {}", quoted(name))))?;
         let table =
             builder.finish(VectorFormat::GeoPackage, self.crs(srs_id)?, options.crs.as_ref())?;
@@ -159,7 +159,12 @@ impl GeoPackage {
         Ok(parsed.map_or(missing, FileCrs::from))
     }
 
-    fn read_rows(&self, table: &str, geometry: &str, builder: &mut TableBuilder) -> Result<()> {
+    fn read_rows(
+        &self,
+        (table, geometry): (&str, &str),
+        srs_id: i64,
+        builder: &mut TableBuilder,
+    ) -> Result<()> {
         let identifier = |name: &str| format!("\"{}\"", name.replace('"', "\"\""));
         let keys =
             "SELECT name, type LIKE 'INTEGER' FROM pragma_table_info(?) WHERE pk > 0 ORDER BY pk";
@@ -202,7 +207,6 @@ impl GeoPackage {
         }
         selected.push(identifier(geometry));
         selected.extend(key.as_deref().map(identifier));
-        let mut ids = ColumnBuilder::default();
         let query = format!("SELECT {} FROM {} {order}", selected.join(","), identifier(table));
         let mut query = self.0.prepare(&query)?;
         let mut rows = query.query([])?;
@@ -213,13 +217,16 @@ impl GeoPackage {
             }
             if key.is_some() {
                 let id = row.get_ref(columns.len() + 1)?.as_i64();
-                ids.set(index, id.map_or(Value::Null, Value::Integer), &builder.meter)?;
+                builder.ids.set(index, id.map_or(Value::Null, Value::Integer), &builder.meter)?;
             }
             let read = read_geometry(row.get_ref(columns.len())?, builder);
             builder.geometries.end_or_reject(read, || format!("row {}", index + 1))?;
+            if builder.meter.is_part_full() {
+                builder.end_part(self.crs(srs_id)?, None)?;
+            }
         }
         if let Some(name) = key {
-            builder.key = SourceKey::Column(name, ids);
+            builder.key = SourceKey::Column(name);
         }
         Ok(())
     }

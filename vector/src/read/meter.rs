@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use tilery_config::{Lease, Limit, Limits, written_size};
 
+use super::stream::Streaming;
 use crate::error::Result;
 
 /// The lease grows in steps, so that threads seldom touch the budget.
@@ -18,6 +19,10 @@ pub(super) struct Meter {
     table_bytes: Cell<usize>,
     /// The size that the table may reach before the lease must grow again.
     covered: Cell<usize>,
+    /// Where the table goes part by part, if it is not to be held whole.
+    pub streaming: Option<Streaming>,
+    /// The size of the parts that have gone, for the limit on expansion.
+    streamed_bytes: Cell<usize>,
 }
 
 /// A reader's nesting depth, with its limit.
@@ -41,9 +46,41 @@ impl Depth {
 
 impl Meter {
     pub(super) fn new(limits: &Limits, lease: &Lease, file_bytes: u64) -> Rc<Self> {
-        let (table_bytes, covered) = Default::default();
+        Self::streaming(limits, lease, file_bytes, None)
+    }
+
+    pub(super) fn streaming(
+        limits: &Limits,
+        lease: &Lease,
+        file_bytes: u64,
+        streaming: Option<Streaming>,
+    ) -> Rc<Self> {
+        let (table_bytes, covered, streamed_bytes) = Default::default();
         let file_bytes = Cell::new(file_bytes as usize);
-        Rc::new(Self { limits: *limits, lease: lease.clone(), file_bytes, table_bytes, covered })
+        Rc::new(Self {
+            limits: *limits,
+            lease: lease.clone(),
+            file_bytes,
+            table_bytes,
+            covered,
+            streaming,
+            streamed_bytes,
+        })
+    }
+
+    /// Whether the table is read in parts, and the part in progress is large enough to go.
+    #[inline]
+    pub(super) fn is_part_full(&self) -> bool {
+        self.streaming
+            .as_ref()
+            .is_some_and(|streaming| self.table_bytes.get() >= streaming.stream.part_bytes)
+    }
+
+    /// Starts another part, which has the use of the last one's lease.
+    pub(super) fn start_part(&self) -> Result<()> {
+        self.streamed_bytes.set(self.streamed_bytes.get().saturating_add(self.table_bytes.take()));
+        self.streaming.iter().for_each(Streaming::release_pages);
+        self.check_expansion(self.streamed_bytes.get())
     }
 
     pub(super) fn root_depth(&self) -> Depth {
@@ -57,8 +94,13 @@ impl Meter {
 
     /// Adds a sidecar file to the file's size, and leases memory for it.
     pub(super) fn hold_beside(&self, bytes: usize) -> Result<()> {
-        self.file_bytes.set(self.file_bytes.get().saturating_add(bytes));
+        self.count_beside(bytes);
         self.hold(bytes)
+    }
+
+    /// Adds a sidecar file to the file's size.
+    pub(super) fn count_beside(&self, bytes: usize) {
+        self.file_bytes.set(self.file_bytes.get().saturating_add(bytes));
     }
 
     /// Counts a zip or a gzip file as what it was unpacked to, as far as ordinary compression explains that.

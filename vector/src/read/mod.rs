@@ -9,6 +9,7 @@ mod curves;
 mod faults;
 mod flatbuffer;
 mod flatgeobuf;
+mod flatgeobuf_index;
 mod geojson;
 mod geometries;
 mod geopackage;
@@ -20,12 +21,15 @@ mod kml;
 mod kmz;
 mod meter;
 mod parquet;
+mod range_check;
+mod ranged;
 mod reading;
 mod records;
 mod shapefile;
 mod sidecars;
 mod sniff;
 mod source_key;
+mod stream;
 mod topojson;
 mod wkb;
 mod wkt;
@@ -34,20 +38,25 @@ mod xml;
 use std::fs::{self, File};
 use std::io::{BufReader, Read};
 use std::path::Path;
+use std::rc::Rc;
 
 use tilery_config::{Encoding, Lease, Limits};
 use tilery_geo::Crs;
 
 use self::archive::Archive;
 
+pub(crate) use self::attributes::{fits_real, push_value};
 use self::geopackage::GeoPackage;
 use self::meter::Meter;
 pub use self::parquet::{NestedRow, ParquetRows, PathStep};
+pub use self::ranged::{Fetch, FilePiece, FileWindow, RangedFacts, RangedFile};
 use self::reading::Reading;
 pub use self::records::Records;
 use self::sidecars::Sidecars;
 pub use self::sidecars::{companion_extensions, companion_files, without_gz};
 use self::sniff::{Format, HEAD_BYTES};
+pub(crate) use self::stream::Stream;
+use self::stream::Streaming;
 use crate::error::{Result, invalid, listed, quoted};
 use crate::{FeatureIds, Field, Shapes, VectorError};
 
@@ -74,7 +83,7 @@ pub const EXTENSIONS: &[&str] = &[
 ];
 
 /// A format that features are read from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[expect(missing_docs, reason = "each variant is a format's name")]
 pub enum VectorFormat {
     GeoJson,
@@ -181,19 +190,34 @@ impl ReadOptions {
 impl Table {
     /// Reads a file, whose format is recognised by its content.
     pub fn read(path: &Path, options: &ReadOptions) -> Result<Table, VectorError> {
+        Self::read_into(path, options, None)
+    }
+
+    /// Reads a file. Given a stream, and whether the file is private, it passes a large file's features
+    /// on in parts, and returns a table with no rows.
+    pub(crate) fn read_into(
+        path: &Path,
+        options: &ReadOptions,
+        stream: Option<(&Rc<Stream>, bool)>,
+    ) -> Result<Table, VectorError> {
         let wanted = options.table.as_deref();
         let size = path.metadata()?.len();
-        let meter = &Meter::new(&options.limits, &options.lease, size);
+        let streaming = stream.map(|stream| Streaming::new(stream, options.crs.clone()));
+        let meter = &Meter::streaming(&options.limits, &options.lease, size, streaming);
         let reading = Reading::new(options, meter)?;
         match sniff::format(&head_of(path)?, reading.encoding)? {
             Format::Zip => Archive::open(BufReader::new(File::open(path)?), reading)?.read(wanted),
             Format::GeoPackage => GeoPackage::open(path)?.read(wanted, options, meter),
-            _ => {
+            format => {
                 let sidecars = if options.sidecars {
                     Sidecars::beside(path, meter)?
                 } else {
                     Sidecars::default()
                 };
+                if let Some(streaming) = meter.streaming.as_ref().filter(|_| !format.is_container())
+                {
+                    return reading.read(streaming.map(path)?, &sidecars, wanted);
+                }
                 meter.hold(size as usize)?;
                 reading.read(fs::read(path)?, &sidecars, wanted)
             }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io::Cursor;
 use std::rc::Rc;
 
+use bytes::Bytes;
 use tilery_config::{Encoding, decode_text};
 
 use super::archive::Archive;
@@ -74,25 +75,27 @@ impl<'a> Reading<'a> {
 
     pub(super) fn read(
         self,
-        bytes: Vec<u8>,
+        bytes: impl Into<Bytes>,
         sidecars: &Sidecars,
         table: Option<&str>,
     ) -> Result<Table> {
+        self.read_bytes(bytes.into(), sidecars, table)
+    }
+
+    fn read_bytes(self, bytes: Bytes, sidecars: &Sidecars, table: Option<&str>) -> Result<Table> {
         let (mut builder, user_crs) = (TableBuilder::new(self.meter), self.options.crs.as_ref());
         let (format, crs) = match sniff::format(&bytes, self.encoding)? {
-            Format::Gzip => return self.gzip(bytes, sidecars, table),
+            Format::Gzip => return self.gzip(bytes.into(), sidecars, table),
             Format::Zip => return Archive::open(Cursor::new(bytes), self)?.read(table),
             Format::GeoPackage => {
-                return self.geopackage(bytes)?.read(table, self.options, self.meter);
+                return self.geopackage(bytes.into())?.read(table, self.options, self.meter);
             }
             Format::Text => return self.csv(&bytes, sidecars, builder),
             Format::Xml => return self.xml(&bytes, sidecars, table, builder),
             Format::FlatGeobuf => {
                 (VectorFormat::FlatGeobuf, flatgeobuf::read(&bytes, &mut builder)?)
             }
-            Format::Parquet => {
-                (VectorFormat::GeoParquet, parquet::read(&bytes.into(), &mut builder)?)
-            }
+            Format::Parquet => (VectorFormat::GeoParquet, parquet::read(&bytes, &mut builder)?),
             Format::Shapefile => (
                 VectorFormat::Shapefile,
                 shapefile::read(&bytes, sidecars, self.encoding, &mut builder)?,
@@ -124,7 +127,7 @@ impl<'a> Reading<'a> {
             (self.inside()?, sniff::format(&gzip::head(&packed[..])?, self.encoding)?);
         let bytes = gzip::unpack(packed, self.meter)?;
         if !format.is_container() {
-            self.meter.unzipped_to(bytes.len() + sidecars.dbf.as_ref().map_or(0, Vec::len));
+            self.meter.unzipped_to(bytes.len() + sidecars.dbf.as_ref().map_or(0, Bytes::len));
         }
         inside.read(bytes, sidecars, table)
     }
@@ -136,10 +139,9 @@ impl<'a> Reading<'a> {
             let before = quoted(before.trim());
             return Err(invalid!("found {before} before the GeoJSON; remove what is around it"));
         }
-        let (crs, starts) = csv::read(&text, &mut builder)?;
+        let (crs, starts) = csv::read(&text, sidecars.crs().as_ref(), &mut builder)?;
         let line = |row: usize| format!("line {}", line_at(&text, starts[row]));
-        let crs = sidecars.crs().unwrap_or(crs);
-        builder.finish_with(VectorFormat::Csv, crs, self.options.crs.as_ref(), &line)
+        builder.finish_with(VectorFormat::Csv, crs, self.options.crs.as_ref(), Some(&line))
     }
 
     fn xml(

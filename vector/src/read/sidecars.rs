@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use foldhash::HashSet;
 use tilery_config::decode_text;
 
@@ -13,7 +14,7 @@ use crate::error::Result;
 
 #[derive(Default)]
 pub(super) struct Sidecars {
-    pub dbf: Option<Vec<u8>>,
+    pub dbf: Option<Bytes>,
     pub shx: Option<Vec<u8>>,
     pub prj: Option<Vec<u8>>,
     pub cpg: Option<Vec<u8>>,
@@ -36,6 +37,16 @@ impl Sidecars {
     pub(super) fn beside(path: &Path, meter: &Meter) -> Result<Self> {
         let mut sidecars = Self::default();
         for sidecar in companion_files(path) {
+            if let Some(streaming) =
+                meter.streaming.as_ref().filter(|_| extension_of(&sidecar) == "dbf")
+            {
+                let bytes = streaming.map(&sidecar)?;
+                if !bytes.starts_with(&gzip::SIGNATURE) {
+                    meter.count_beside(bytes.len());
+                    sidecars.dbf = Some(bytes);
+                    continue;
+                }
+            }
             meter.hold_beside(sidecar.metadata()?.len() as usize)?;
             sidecars.set(&extension_of(without_gz(&sidecar)), fs::read(&sidecar)?, meter)?;
         }
@@ -47,7 +58,7 @@ impl Sidecars {
             bytes = gzip::unpack(bytes, meter)?;
         }
         match extension {
-            "dbf" => self.dbf = Some(bytes),
+            "dbf" => self.dbf = Some(bytes.into()),
             "shx" => self.shx = Some(bytes),
             "prj" => self.prj = Some(bytes),
             "cpg" => self.cpg = Some(bytes),

@@ -71,12 +71,20 @@ fn copies_of_the_world_join_one_feature() {
 
 #[test]
 fn a_tile_with_nothing_left_has_no_bytes() {
-    let flat_with_hole = [rectangle(0.0, -10.2, 90.0, -10.1), rectangle(5.0, -50.0, 9.0, -40.0)];
     let in_a_hole = [rectangle(-2e4, -2e4, 2e4, 2e4), rectangle(-1e4, -1e4, 1e4, 1e4)];
-    let speck = line(&[[1.0, -1.0], [1.1, -1.1]]);
-    for shapes in [layer([vec![]]), speck, polygon(&flat_with_hole), polygon(&in_a_hole)] {
+    let no_length = line(&[[1.0, -1.0], [1.0, -1.0]]);
+    let outside = line(&[[-90.0, -1.0], [-90.1, -1.1]]);
+    for shapes in [layer([vec![]]), no_length, outside, polygon(&in_a_hole)] {
         assert_eq!(encode(&shapes, &[], &[0.0]), [0_u8; 0]);
     }
+}
+
+#[test]
+fn what_rounds_to_nothing_becomes_one_cell() {
+    assert_eq!(commands(&line(&[[1.0, -1.0], [1.1, -1.1]]), &[0.0]), [[9, 2, 2, 10, 2, 0]]);
+    let flat_with_hole = [rectangle(0.0, -10.2, 90.0, -10.1), rectangle(5.0, -50.0, 9.0, -40.0)];
+    let rings = areas(&encode(&polygon(&flat_with_hole), &[], &[0.0]));
+    assert_eq!((rings.len(), signed_area(&rings[0].1)), (1, -1.0));
 }
 
 #[test]

@@ -174,7 +174,7 @@ impl Document {
             Error::NotAllowed(_) | Error::Unusable(_) => usage == CatalogUse::File,
             _ => false,
         };
-        let Some(Ok(FileSource::Vector(mut vectors))) =
+        let Some(Ok(mut source @ (FileSource::Vector(_) | FileSource::Table(_)))) =
             may_be_vectors.then(|| read_vectors(options))
         else {
             // Unlike a stray JSON file, a damaged catalog in a folder is listed with its error.
@@ -184,12 +184,14 @@ impl Document {
                 error
             });
         };
-        if let Some(vectors) = Arc::get_mut(&mut vectors) {
+        if let FileSource::Vector(vectors) = &mut source
+            && let Some(vectors) = Arc::get_mut(vectors)
+        {
             vectors
                 .notes
                 .push(format!("these are STAC items' footprints, and not their rasters: {error}"));
         }
-        Ok(FileSource::Vector(vectors))
+        Ok(source)
     }
 
     /// Reads the file and the documents that it links to.

@@ -103,7 +103,9 @@ impl FileOpener {
     fn read_copy(&self, download: &Download, options: &LayerOptions) -> Result<FileSource, Error> {
         let mut source =
             self.downloaded(&download.path, (download.content, &download.objects), options)?;
-        if matches!(&source, FileSource::Raster(dataset) if dataset.is_unpacked()) {
+        if matches!(&source, FileSource::Table(_))
+            || matches!(&source, FileSource::Raster(dataset) if dataset.is_unpacked())
+        {
             return Ok(source);
         }
         if let FileSource::Scenes(rasters) = &mut source

@@ -5,6 +5,7 @@ mod download;
 mod file;
 mod open;
 mod proxy;
+mod range_cache;
 mod sidecars;
 mod watch;
 #[expect(dead_code, reason = "no layer opens a cube yet")]
@@ -17,6 +18,7 @@ pub(super) use self::download::Download;
 pub(crate) use self::file::{Ownership, RemoteFile};
 pub(crate) use self::open::{NamedBy, RemoteContent, RemoteFiles, is_remote, name_of};
 pub use self::proxy::RemoteProxy;
+pub(crate) use self::range_cache::RangeCache;
 pub(crate) use self::sidecars::ListedSidecars;
 pub(crate) use self::watch::{PrefixListing, Watch};
 

@@ -157,7 +157,9 @@ impl FileOpener {
     pub(crate) fn url(&self, url: &str, options: &LayerOptions) -> Result<FileSource, Error> {
         match self.remote.permit(url)? {
             location if location.is_in_bucket() && location.is_prefix() => {
-                Err(Error::Unusable(format!("\"{location}\" is a prefix; its type must be Mosaic")))
+                self.parquet_prefix(&location, options)?.ok_or_else(|| {
+                    Error::Unusable(format!("\"{location}\" is a prefix; its type must be Mosaic"))
+                })
             }
             location => self.remote_file(&location, NamedBy::Client, options),
         }
@@ -169,10 +171,7 @@ impl FileOpener {
         named_by: NamedBy,
         options: &LayerOptions,
     ) -> Result<FileSource, Error> {
-        self.open_content(
-            &self.fetch_content(location, named_by, None, options.given_crs()?)?,
-            options,
-        )
+        self.open_content(&self.fetch_content(location, named_by, None, options)?, options)
     }
 
     /// `listed` spares the requests for sidecar files that do not exist.
@@ -181,8 +180,9 @@ impl FileOpener {
         location: &Location,
         named_by: NamedBy,
         listed: Option<&Arc<ListedSidecars>>,
-        crs: Option<Crs>,
+        options: &LayerOptions,
     ) -> Result<RemoteContent, Error> {
+        let crs = options.given_crs()?;
         let search = SidecarSearch::start(&self.remote, location, named_by, listed)?;
         let head = &search.head;
         let format = FileFormat::detect(&head.1);
@@ -197,6 +197,8 @@ impl FileOpener {
         } else if format == FileFormat::Raster || is_raster_name(&name_of(location)) {
             // A non-raster with a raster's extension is refused by the raster reader, not downloaded.
             Ok(RemoteContent::InPlace(FileSource::Raster(self.remote_raster(search, crs)?)))
+        } else if let Some(table) = self.ranged_vector_file(head, options)? {
+            Ok(RemoteContent::InPlace(table))
         } else {
             self.download(head, &self.remote.allowed.and(location), named_by)
                 .map(RemoteContent::Downloaded)

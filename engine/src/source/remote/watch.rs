@@ -77,7 +77,7 @@ impl Watch {
         self
     }
 
-    pub(super) fn of_listing(listing: Arc<PrefixListing>) -> Self {
+    pub(crate) fn of_listing(listing: Arc<PrefixListing>) -> Self {
         Self { listings: vec![listing], ..Self::default() }
     }
 

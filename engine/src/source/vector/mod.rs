@@ -1,8 +1,9 @@
-//! The features of a vector file, held in memory.
+//! The features of a vector file: held in memory, or read batch by batch from a table.
 
 mod batch;
 mod centres;
 mod derived;
+mod disk;
 mod filter;
 mod schema;
 mod table;
@@ -89,10 +90,7 @@ impl VectorSource {
         let table = Table::read(path, options);
         // A file that changed during the read may have given a mix of versions, even if it parsed.
         sources.iter().try_for_each(|source| source.check())?;
-        let table = table.map_err(|error| match error {
-            VectorError::Unrecognised => Error::Unrecognised(error.to_string()),
-            other => other.into(),
-        })?;
+        let table = table.map_err(read_error)?;
         let (bytes, Table { shapes, fields, ids, crs, format, name, notes, .. }) =
             (table.bytes(), table);
         let mut hasher = blake3::Hasher::new();
@@ -216,6 +214,13 @@ impl VectorSource {
     /// Projects the geometry into a CRS.
     pub(crate) fn geometry(&self, crs: &Crs) -> Geometry {
         Geometry::new(project(&self.shapes, &self.crs, crs), crs.period())
+    }
+}
+
+fn read_error(error: VectorError) -> Error {
+    match error {
+        VectorError::Unrecognised => Error::Unrecognised(error.to_string()),
+        other => other.into(),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Feature tables: layers that are read batch by batch, because they are not held in memory.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -37,6 +38,14 @@ pub trait FeatureTable: std::fmt::Debug + Send + Sync {
     fn files(&self) -> Option<&dyn SourceFiles> {
         None
     }
+
+    /// The path, without its extension, of the table's file in the store's folder of derived files.
+    fn derived_stem(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Removes the derived file of a layer that is gone. Scans in progress can still read it.
+    fn discard(&self) {}
 
     /// Whether a scan mostly waits for another machine, and so must not hold a thread of a pool.
     fn is_remote(&self) -> bool {

@@ -58,6 +58,23 @@ pub(super) fn ambiguity<'a>(
     Some(if widths.len() == 1 { Ambiguity::FixedDecimals(cell) } else { Ambiguity::Code(cell) })
 }
 
+/// The answers to all that [`ambiguity`] asks about one cell, as bits.
+pub(super) fn spelling(cell: &str) -> u32 {
+    let answers = [
+        is_long_integer(cell),
+        is_not_i64(cell),
+        has_trailing_zero(cell),
+        is_measured(cell),
+        cell.starts_with('+'),
+        cell.contains(['e', 'E']),
+        cell.contains(' '),
+        cell.contains('.'),
+        cell.contains(','),
+    ];
+    let width = decimals(cell).len().min(MAX_CODE_DECIMALS + 1) as u32;
+    answers.into_iter().fold(width, |bits, answer| bits << 1 | u32::from(answer))
+}
+
 fn is_not_i64(cell: &str) -> bool {
     cell.parse::<i64>().is_err()
 }

@@ -10,6 +10,7 @@ use std::ops::Range;
 const MAX_FIELDS: usize = 1 << 15;
 
 /// Iterates over the rows that are not blank.
+#[derive(Clone)]
 pub(super) struct Rows<'a> {
     text: &'a str,
     offset: usize,

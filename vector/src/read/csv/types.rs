@@ -9,7 +9,7 @@ use crate::read::attributes::Kind;
 use crate::read::builder::TableBuilder;
 use crate::{Texts, Value};
 
-const HEMISPHERES: [[char; 2]; 2] = [['E', 'W'], ['N', 'S']];
+pub(super) const HEMISPHERES: [[char; 2]; 2] = [['E', 'W'], ['N', 'S']];
 
 /// A column's type, as far as its cells alone show it.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +24,18 @@ enum ColumnType {
     Grouped(DecimalMark),
     /// Numbers such as 1.234 or 1,234, first in this row.
     Either(usize),
+}
+
+/// How one column of the file becomes a field.
+pub(super) struct FieldReading {
+    column: usize,
+    field: usize,
+    /// The decimal mark, if the cells are numbers.
+    mark: Option<DecimalMark>,
+    /// Whether the cells stay strings, with their numbers beside them for the styles that need those.
+    is_as_typed: bool,
+    /// Whether stray text in a column of numbers is still to be noted.
+    awaits_note: bool,
 }
 
 /// The type of every column, and the file's decimal mark if it shows one.
@@ -80,8 +92,19 @@ impl<'a> ColumnTypes<'a> {
         Ok(move |cell: &str| self.value(column, cell, mark).and_then(real))
     }
 
-    pub(super) fn read_fields(&self, builder: &mut TableBuilder) -> Result<()> {
-        let mut fixed_decimals = Vec::new();
+    /// Reads a part's fields. The first call adds them to the table, and sets `readings`.
+    pub(super) fn read_fields(
+        &self,
+        part: &Sheet<'_>,
+        readings: &mut Option<Vec<FieldReading>>,
+        builder: &mut TableBuilder,
+    ) -> Result<()> {
+        if let Some(readings) = readings {
+            return readings
+                .iter_mut()
+                .try_for_each(|reading| self.read_field(part, reading, builder));
+        }
+        let (readings, mut fixed_decimals) = (readings.insert(Vec::new()), Vec::new());
         for (column, (name, cells)) in self.sheet.names.iter().zip(&self.sheet.columns).enumerate()
         {
             let is_padding = name.is_empty() && cells.iter().all(|cell| cell.is_none());
@@ -91,31 +114,25 @@ impl<'a> ColumnTypes<'a> {
             let mark = self.mark_of(column)?;
             let is_boolean = self.columns[column] == ColumnType::Boolean;
             let field = builder.attributes.add(name, is_boolean.then_some(Kind::Boolean))?;
-            if let Some(mark) = mark {
-                match self.ambiguity(column, mark) {
-                    Some(Ambiguity::Code(cell)) => {
-                        self.read_as_typed(column, (field, mark), cell, builder)?;
-                        continue;
-                    }
-                    Some(Ambiguity::FixedDecimals(cell)) => fixed_decimals.push((name, cell)),
-                    None => {}
+            let awaits_note = self.columns[column] == ColumnType::Text
+                && self.location != Location::Combined(column);
+            let mut reading = FieldReading { column, field, mark, is_as_typed: false, awaits_note };
+            match mark.and_then(|mark| Some((mark, self.ambiguity(column, mark)?))) {
+                Some((mark, Ambiguity::Code(example))) => {
+                    reading.is_as_typed = true;
+                    builder.notes.add(format!(
+                        "the field {} stays as typed, since {} need not mean {}; it counts as that only \
+                         where a number is needed",
+                        quoted(name),
+                        quoted(example),
+                        typed_number(example, mark)
+                    ));
                 }
+                Some((_, Ambiguity::FixedDecimals(cell))) => fixed_decimals.push((name, cell)),
+                None => {}
             }
-            for (row, cell) in cells.iter().enumerate() {
-                let value = cell.and_then(|cell| match mark {
-                    // Text that is out of place can be seen to be, but a number cannot.
-                    Some(_) if column > 0 && self.sheet.is_misaligned(row) => None,
-                    Some(mark) => self.value(column, cell, mark),
-                    None if is_boolean => boolean(cell).map(Value::Boolean),
-                    None => Some(Value::Text(cell)),
-                });
-                builder.attributes.set(row, field, value.unwrap_or(Value::Null))?;
-            }
-            if self.columns[column] == ColumnType::Text
-                && self.location != Location::Combined(column)
-            {
-                self.note_stray_text(column, builder);
-            }
+            self.read_field(part, &mut reading, builder)?;
+            readings.push(reading);
         }
         if let Some((_, cell)) = fixed_decimals.first() {
             builder.notes.add(format!(
@@ -152,27 +169,36 @@ impl<'a> ColumnTypes<'a> {
         ambiguity(&self.sheet.names[column], cells)
     }
 
-    /// Keeps an ambiguous column as strings, with its numbers for the styles that need them.
-    fn read_as_typed(
+    fn read_field(
         &self,
-        column: usize,
-        (field, mark): (usize, DecimalMark),
-        example: &str,
+        part: &Sheet<'_>,
+        reading: &mut FieldReading,
         builder: &mut TableBuilder,
     ) -> Result<()> {
-        let cells = &self.sheet.columns[column];
-        let number = |cell: &str| number(cell, mark).and_then(real).unwrap_or(f64::NAN);
-        present(cells)
-            .try_for_each(|(row, cell)| builder.attributes.set(row, field, Value::Text(cell)))?;
-        builder.notes.add(format!(
-            "the field {} stays as typed, since {} need not mean {}; it counts as that only where \
-             a number is needed",
-            quoted(&self.sheet.names[column]),
-            quoted(example),
-            number(example)
-        ));
-        let numbers = cells.iter().map(|cell| cell.map_or(f64::NAN, number)).collect();
-        builder.attributes.set_numeric_reading(field, numbers)
+        let FieldReading { column, field, mark, is_as_typed, .. } = *reading;
+        let (cells, attributes) = (&part.columns[column], &mut builder.attributes);
+        if let Some(mark) = mark.filter(|_| is_as_typed) {
+            present(cells).try_for_each(|(row, cell)| {
+                attributes.set(part.first_row + row, field, Value::Text(cell))
+            })?;
+            let numbers =
+                cells.iter().map(|cell| cell.map_or(f64::NAN, |cell| typed_number(cell, mark)));
+            return attributes.set_numeric_reading(field, numbers.collect());
+        }
+        for (row, cell) in cells.iter().enumerate() {
+            let value = cell.and_then(|cell| match mark {
+                // Text that is out of place can be seen to be, but a number cannot.
+                Some(_) if column > 0 && part.is_misaligned(row) => None,
+                Some(mark) => self.value(column, cell, mark),
+                None if self.columns[column] == ColumnType::Boolean => {
+                    boolean(cell).map(Value::Boolean)
+                }
+                None => Some(Value::Text(cell)),
+            });
+            attributes.set(part.first_row + row, field, value.unwrap_or(Value::Null))?;
+        }
+        reading.awaits_note = reading.awaits_note && !self.note_stray_text(part, column, builder);
+        Ok(())
     }
 
     fn value(&self, column: usize, cell: &str, mark: DecimalMark) -> Option<Value<'static>> {
@@ -207,29 +233,35 @@ impl<'a> ColumnTypes<'a> {
         Err(self.sheet.locate(error, row, column))
     }
 
-    /// Says why a column that is mostly numbers became text.
-    fn note_stray_text(&self, column: usize, builder: &mut TableBuilder) {
-        let cells = &self.sheet.columns[column];
+    /// Says why a column that is mostly numbers became text. Returns whether the part has any text in it.
+    fn note_stray_text(&self, part: &Sheet<'_>, column: usize, builder: &mut TableBuilder) -> bool {
+        let cells = &part.columns[column];
         let mark = self.mark.unwrap_or(DecimalMark::Point);
         let mut strays = present(cells).filter(|(_, cell)| number(cell, mark).is_none());
-        let Some((row, cell)) = strays.next() else { return };
+        let Some((row, cell)) = strays.next() else { return false };
         let half = present(cells).count() / 2;
         let count = 1 + strays.take(half).count();
         if count <= half {
             let (values, cell) = (counted(count, "value"), quoted(cell));
             let note = invalid!("{values} such as {cell} made it text and not numbers");
-            builder.notes.add(self.sheet.locate(note, row, column).to_string());
+            builder.notes.add(part.locate(note, row, column).to_string());
         }
+        true
     }
 }
 
+/// The number that a cell which stays as typed counts as.
+fn typed_number(cell: &str, mark: DecimalMark) -> f64 {
+    number(cell, mark).and_then(real).unwrap_or(f64::NAN)
+}
+
 /// Whether a row is the header again, as in files that were joined, or the units under it.
-fn is_heading(sheet: &Sheet<'_>, location: Location, row: usize) -> bool {
+pub(super) fn is_heading(sheet: &Sheet<'_>, location: Location, row: usize) -> bool {
     let (Location::Pair { x: column, .. } | Location::Combined(column)) = location else {
         return false;
     };
     let is_unit = |cell: &str| {
-        row == 0
+        sheet.first_row + row == 0
             && ["deg", "°", "(", "["].iter().any(|start| cell.starts_with(start))
             && !cell.contains(|c: char| c.is_ascii_digit())
     };
@@ -243,7 +275,7 @@ fn has_points(sheet: &Sheet<'_>, location: Location) -> bool {
         && sheet.columns[column].iter().flatten().any(|cell| cell.contains('.')))
 }
 
-fn degree_axis(location: Location, column: usize) -> Option<usize> {
+pub(super) fn degree_axis(location: Location, column: usize) -> Option<usize> {
     match location {
         Location::Pair { x, y, is_degrees: true } => {
             [x, y].iter().position(|&index| index == column)
@@ -257,7 +289,7 @@ fn present(cells: &Texts) -> impl Iterator<Item = (usize, &str)> + Clone {
     cells.filter_map(|(row, cell)| cell.filter(|cell| !is_absent(cell)).map(|cell| (row, cell)))
 }
 
-fn boolean(cell: &str) -> Option<bool> {
+pub(super) fn boolean(cell: &str) -> Option<bool> {
     [true, false].into_iter().find(|&b| cell.eq_ignore_ascii_case(if b { "true" } else { "false" }))
 }
 

@@ -1,5 +1,7 @@
 //! Which column is the geometry, how it is encoded, and in which CRS.
 
+use std::collections::BTreeSet;
+
 use parquet::basic::{LogicalType, Type as Physical};
 use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::{SchemaDescriptor, TypePtr};
@@ -31,6 +33,10 @@ pub(super) struct Plan {
     pub geometry: Encoded,
     pub attributes: Vec<Attribute>,
     pub crs: FileCrs,
+    /// The leaf columns of each row's west, south, east and north.
+    pub covering: Option<[usize; 4]>,
+    /// The types that the metadata declares.
+    pub geometry_types: BTreeSet<GeometryType>,
 }
 
 impl Plan {
@@ -78,7 +84,22 @@ impl Plan {
             builder.key = SourceKey::Field(name.into());
         }
         let geometry = encoded(schema, primary, described["encoding"].as_str().unwrap_or("WKB"))?;
-        Ok(Self { geometry, attributes, crs: crs(file, described, &roots[primary]) })
+        let side = |name: &str| {
+            let path = described["covering"]["bbox"][name].as_array()?;
+            (0..schema.num_columns()).find(|&leaf| path == schema.column(leaf).path().parts())
+        };
+        let covering = (|| Some([side("xmin")?, side("ymin")?, side("xmax")?, side("ymax")?]))();
+        let names =
+            described["geometry_types"].as_array().into_iter().flatten().filter_map(Json::as_str);
+        let geometry_types =
+            names.filter_map(|name| simple_type(name.split(' ').next()?).ok()).collect();
+        Ok(Self {
+            geometry,
+            attributes,
+            crs: crs(file, described, &roots[primary]),
+            covering,
+            geometry_types,
+        })
     }
 }
 

@@ -4,6 +4,7 @@ mod batches;
 mod geometry;
 mod guard;
 mod metadata;
+mod row_groups;
 mod rows;
 mod values;
 
@@ -12,6 +13,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 
 use self::metadata::Plan;
+pub(super) use self::row_groups::RowGroups;
 pub use self::rows::{NestedRow, ParquetRows, PathStep};
 use super::builder::{FileCrs, TableBuilder};
 use crate::VectorError;
@@ -28,9 +30,12 @@ fn damaged(cause: impl std::fmt::Display) -> VectorError {
 }
 
 pub(super) fn read(bytes: &Bytes, builder: &mut TableBuilder) -> Result<FileCrs> {
-    // The decoders panic on some damage. The half-built table is dropped with the error.
-    tilery_config::without_panics(|| read_unguarded(bytes, builder))
-        .unwrap_or_else(|| Err(damaged("a page does not decode")))
+    guarded(|| read_unguarded(bytes, builder))
+}
+
+/// The decoders panic on some damage. The half-built table is dropped with the error.
+fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    tilery_config::without_panics(read).unwrap_or_else(|| Err(damaged("a page does not decode")))
 }
 
 fn read_unguarded(bytes: &Bytes, builder: &mut TableBuilder) -> Result<FileCrs> {
@@ -39,6 +44,7 @@ fn read_unguarded(bytes: &Bytes, builder: &mut TableBuilder) -> Result<FileCrs> 
     let plan = Plan::new(file.metadata().file_metadata(), builder)?;
     for group in 0..file.num_row_groups() {
         read_group(bytes, &*file.get_row_group(group)?, &plan, builder)?;
+        builder.offer_part(|| plan.crs.clone())?;
     }
     Ok(plan.crs)
 }

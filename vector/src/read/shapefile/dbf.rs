@@ -63,73 +63,6 @@ impl<'a> Dbf<'a> {
         self.rows.get(row * self.row_bytes) == Some(&DELETED)
     }
 
-    /// Reads the rows that go with the first `shapes` records.
-    pub(super) fn read(
-        &self,
-        shapes: usize,
-        declared: Option<Encoding>,
-        cpg: Option<&[u8]>,
-        builder: &mut TableBuilder,
-    ) -> Result<()> {
-        let rows = self.rows.chunks_exact(self.row_bytes);
-        if rows.len() != shapes {
-            let (shapes, rows) = (counted(shapes, "shape"), counted(rows.len(), "row"));
-            builder
-                .notes
-                .add(format!("the .shp has {shapes} but the .dbf {rows}; the .shp counts"));
-        }
-        let declared = declared.or_else(|| self.declared_encoding(cpg, &mut builder.notes));
-        let encoding = declared.unwrap_or_else(|| self.guess_encoding());
-        let mut columns = Vec::new();
-        for field in &self.columns {
-            let name = encoding.decode(field.name).0;
-            match field.kind() {
-                Some(kind) => {
-                    columns.push((builder.attributes.add(&name, Some(kind))?, field, kind));
-                }
-                None => {
-                    builder
-                        .notes
-                        .add(format!("left out the binary or memo field {}", quoted(&name)));
-                }
-            }
-        }
-        let (mut any_replaced, mut not_numbers) = (false, 0);
-        for (row, bytes) in rows.take(shapes).filter(|row| row[0] != DELETED).enumerate() {
-            for &(column, field, kind) in &columns {
-                let raw = &bytes[field.span.clone()];
-                let (text, replaced);
-                let value = match (kind, trimmed(raw)) {
-                    _ if field.type_code == b'I' => {
-                        Value::Integer(i32::from_le_bytes(Cursor(raw).array()?).into())
-                    }
-                    (Kind::Boolean, [b'T' | b't' | b'Y' | b'y', ..]) => Value::Boolean(true),
-                    (Kind::Boolean, [b'F' | b'f' | b'N' | b'n', ..]) => Value::Boolean(false),
-                    (_, []) | (Kind::Boolean, _) | (Kind::Integer | Kind::Real, [b'*', ..]) => {
-                        Value::Null
-                    }
-                    (Kind::Integer | Kind::Real, cell) => number(cell).unwrap_or_else(|| {
-                        not_numbers += 1;
-                        Value::Null
-                    }),
-                    (Kind::Text, b"00000000" | b"0") if field.type_code == b'D' => Value::Null,
-                    (Kind::Text, cell) => {
-                        (text, replaced) = field.text(cell, encoding);
-                        any_replaced |= replaced;
-                        Value::Text(&text)
-                    }
-                };
-                builder.attributes.set(row, column, value)?;
-            }
-        }
-        builder.note_encoding(declared.is_none().then_some(encoding), any_replaced);
-        if not_numbers > 0 {
-            let values = counted(not_numbers, "value");
-            builder.notes.add(format!("left out {values} in number fields that could not be read"));
-        }
-        Ok(())
-    }
-
     /// The encoding that the .cpg declares, or else the header.
     fn declared_encoding(&self, cpg: Option<&[u8]>, notes: &mut Notes) -> Option<Encoding> {
         let from_cpg = cpg.and_then(|cpg| {
@@ -159,6 +92,100 @@ impl<'a> Dbf<'a> {
         Encoding::guess(
             strings.filter(|string| is_uncut(string) || !has_uncut).map(|(string, _)| string),
         )
+    }
+}
+
+/// Reads a [`Dbf`]'s rows into a table.
+pub(super) struct DbfReader<'a> {
+    dbf: &'a Dbf<'a>,
+    /// Each field that is read, with its index among the table's attributes.
+    columns: Vec<(usize, &'a FieldDescriptor<'a>, Kind)>,
+    encoding: Encoding,
+    is_declared: bool,
+    any_replaced: bool,
+    not_numbers: usize,
+}
+
+impl<'a> DbfReader<'a> {
+    /// Adds the fields to the table. `shapes` is the number of records in the .shp.
+    pub(super) fn new(
+        dbf: &'a Dbf<'a>,
+        shapes: usize,
+        (declared, cpg): (Option<Encoding>, Option<&[u8]>),
+        builder: &mut TableBuilder,
+    ) -> Result<Self> {
+        let rows = dbf.rows.len() / dbf.row_bytes;
+        if rows != shapes {
+            let (shapes, rows) = (counted(shapes, "shape"), counted(rows, "row"));
+            builder
+                .notes
+                .add(format!("the .shp has {shapes} but the .dbf {rows}; the .shp counts"));
+        }
+        let declared = declared.or_else(|| dbf.declared_encoding(cpg, &mut builder.notes));
+        let encoding = declared.unwrap_or_else(|| dbf.guess_encoding());
+        let mut columns = Vec::new();
+        for field in &dbf.columns {
+            let name = encoding.decode(field.name).0;
+            match field.kind() {
+                Some(kind) => {
+                    columns.push((builder.attributes.add(&name, Some(kind))?, field, kind));
+                }
+                None => builder
+                    .notes
+                    .add(format!("left out the binary or memo field {}", quoted(&name))),
+            }
+        }
+        Ok(Self {
+            dbf,
+            columns,
+            encoding,
+            is_declared: declared.is_some(),
+            any_replaced: false,
+            not_numbers: 0,
+        })
+    }
+
+    /// Gives the feature in progress the values of a record, if the .dbf has one.
+    pub(super) fn read_row(&mut self, record: usize, builder: &mut TableBuilder) -> Result<()> {
+        let start = record * self.dbf.row_bytes;
+        let Some(bytes) = self.dbf.rows.get(start..start + self.dbf.row_bytes) else {
+            return Ok(());
+        };
+        for &(column, field, kind) in &self.columns {
+            let raw = &bytes[field.span.clone()];
+            let (text, replaced);
+            let value = match (kind, trimmed(raw)) {
+                _ if field.type_code == b'I' => {
+                    Value::Integer(i32::from_le_bytes(Cursor(raw).array()?).into())
+                }
+                (Kind::Boolean, [b'T' | b't' | b'Y' | b'y', ..]) => Value::Boolean(true),
+                (Kind::Boolean, [b'F' | b'f' | b'N' | b'n', ..]) => Value::Boolean(false),
+                (_, []) | (Kind::Boolean, _) | (Kind::Integer | Kind::Real, [b'*', ..]) => {
+                    Value::Null
+                }
+                (Kind::Integer | Kind::Real, cell) => number(cell).unwrap_or_else(|| {
+                    self.not_numbers += 1;
+                    Value::Null
+                }),
+                (Kind::Text, b"00000000" | b"0") if field.type_code == b'D' => Value::Null,
+                (Kind::Text, cell) => {
+                    (text, replaced) = field.text(cell, self.encoding);
+                    self.any_replaced |= replaced;
+                    Value::Text(&text)
+                }
+            };
+            builder.attributes.set(builder.row(), column, value)?;
+        }
+        Ok(())
+    }
+
+    /// Notes what was guessed or left out.
+    pub(super) fn finish(self, builder: &mut TableBuilder) {
+        builder.note_encoding((!self.is_declared).then_some(self.encoding), self.any_replaced);
+        if self.not_numbers > 0 {
+            let values = counted(self.not_numbers, "value");
+            builder.notes.add(format!("left out {values} in number fields that could not be read"));
+        }
     }
 }
 

@@ -6,15 +6,15 @@ mod rings;
 
 use tilery_config::Encoding;
 
-use self::dbf::Dbf;
+use self::dbf::{Dbf, DbfReader};
 use super::binary::{Cursor, PointBytes, counts, cut_short, points};
 use super::builder::{FileCrs, TableBuilder};
 
 use super::geometries::Geometries;
 use super::sidecars::Sidecars;
 use super::source_key::SourceKey;
-use crate::GeometryType;
 use crate::error::{Result, counted, invalid};
+use crate::{GeometryType, Value};
 
 const HEADER_BYTES: usize = 100;
 const MULTIPATCH: usize = 31;
@@ -33,27 +33,31 @@ pub(super) fn read(
     let dbf = sidecars.dbf.as_ref().map(|dbf| Dbf::new(dbf)).transpose();
     let dbf = dbf.map_err(|error| error.at("the .dbf"))?;
     builder.meter.hold(size_of_val(&records[..]))?;
-    let mut deleted = 0;
-    for (index, record) in records.iter().enumerate() {
-        if dbf.as_ref().is_some_and(|dbf| dbf.is_deleted(index)) {
-            deleted += 1;
-            continue;
-        }
-        let read = read_shape(Cursor(record), &mut builder.geometries);
-        builder.geometries.end_or_reject(read, || format!("shape {}", index + 1))?;
-    }
+    let is_kept = |&index: &usize| dbf.as_ref().is_none_or(|dbf| !dbf.is_deleted(index));
+    let deleted = (0..records.len()).filter(|index| !is_kept(index)).count();
     if deleted > 0 {
         builder.notes.add(format!("left out {} marked as deleted", counted(deleted, "record")));
-        // As in GDAL, an id is the number of the record, which deleting others does not change.
-        let is_kept = |&index: &usize| dbf.as_ref().is_none_or(|dbf| !dbf.is_deleted(index));
-        builder.meter.spend(records.len() * size_of::<Option<i64>>())?;
-        builder.key = SourceKey::Records((0..records.len()).filter(is_kept).collect());
+        builder.key = SourceKey::Column(String::new());
     }
-    match dbf {
-        Some(dbf) => dbf.read(records.len(), encoding, sidecars.cpg.as_deref(), builder)?,
+    let start =
+        |dbf| DbfReader::new(dbf, records.len(), (encoding, sidecars.cpg.as_deref()), builder);
+    let mut attributes = dbf.as_ref().map(start).transpose()?;
+    let crs = sidecars.crs().unwrap_or(FileCrs::Missing("there is no .prj with the .shp"));
+    for index in (0..records.len()).filter(is_kept) {
+        if deleted > 0 {
+            // As in GDAL, an id is the number of the record, which deleting others does not change.
+            builder.ids.set(builder.row(), Value::Integer(index as i64), &builder.meter)?;
+        }
+        attributes.iter_mut().try_for_each(|attributes| attributes.read_row(index, builder))?;
+        let read = read_shape(Cursor(records[index]), &mut builder.geometries);
+        builder.geometries.end_or_reject(read, || format!("shape {}", index + 1))?;
+        builder.offer_part(|| crs.clone())?;
+    }
+    match attributes {
+        Some(attributes) => attributes.finish(builder),
         None => builder.notes.add("there is no .dbf with the .shp, so there are no fields"),
     }
-    Ok(sidecars.crs().unwrap_or(FileCrs::Missing("there is no .prj with the .shp")))
+    Ok(crs)
 }
 
 /// A .shx has the same header, but then an offset where a .shp has the number 1.

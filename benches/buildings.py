@@ -1,0 +1,127 @@
+"""Vector layers on disk: importing generated buildings, restarting, cold tiles and their sizes."""
+
+import gzip
+import io
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import morecantile
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import rasterio
+import shapely
+from report import Report
+from servers import Server, tilery
+
+MERCATOR = morecantile.tms.get("WebMercatorQuad")
+GROUP_ROWS, TOWNS = 100_000, 2000
+ZOOMS = range(0, 19, 3)
+REQUESTS = {
+    "drawn": "png?",
+    "coloured by a field": "png?attribute=height&rescale=0,60",
+    "filtered": "png?filter=floors>5",
+    "counted": "tif?merge=count",
+    "vector": "mvt?",
+}
+USES = np.array(["house", "flats", "shop", "office", "school", "barn"])
+METRES_PER_DEGREE = 111_320
+
+
+@dataclass
+class Towns:
+    """Towns over an area like France's, whose sizes follow Zipf's law. The first is the largest."""
+
+    centres = np.random.default_rng(0).uniform((-1, 43.5), (7, 49.5), (TOWNS, 2))
+    shares = 1 / np.arange(1, TOWNS + 1) / (1 / np.arange(1, TOWNS + 1)).sum()
+
+    def buildings(self, first: int, count: int, total: int) -> pa.Table:
+        """Polygons of 5 to 12 vertices in no spatial order, 5,000 to a km² in town centres."""
+        random = np.random.default_rng(first + 1)
+        town = random.choice(TOWNS, count, p=self.shares)
+        spread = np.sqrt(self.shares[town] * total / (2 * np.pi * 5e-3))
+        sides = random.integers(5, 13, count)
+        building = np.repeat(np.arange(count), sides)
+        corner = np.arange(len(building)) - (sides.cumsum() - sides)[building]
+        angles = random.uniform(0, 7, count)[building] + 2 * np.pi * corner / sides[building]
+        radii = random.uniform(4, 10, count)[building] * random.uniform(0.8, 1, len(building))
+        metres = (random.normal(0, 1, (count, 2)) * spread[:, None])[building]
+        metres += radii[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+        centres = self.centres[town][building]
+        metres[:, 0] /= np.cos(np.radians(centres[:, 1]))
+        rings = shapely.linearrings(centres + metres / METRES_PER_DEGREE, indices=building)
+        columns = {
+            "reference": np.char.add("B", (first + np.arange(count)).astype(str)),
+            "use": USES[random.integers(0, len(USES), count)],
+            "floors": random.integers(1, 12, count),
+            "height": random.uniform(3, 60, count).round(1),
+            "year": random.integers(1850, 2026, count),
+            "geometry": shapely.to_wkb(shapely.polygons(rings)),
+        }
+        described = {"geometry": {"encoding": "WKB", "geometry_types": ["Polygon"]}}
+        geo = {"version": "1.1.0", "primary_column": "geometry", "columns": described}
+        return pa.table(columns, metadata={"geo": json.dumps(geo)})
+
+
+def write_buildings(folder: Path, count: int) -> Path:
+    """A GeoParquet file, which is kept between runs."""
+    path, towns = folder / f"buildings-{count}.parquet", Towns()
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        with pq.ParquetWriter(partial, towns.buildings(0, 1, count).schema) as writer:
+            for first in range(0, count, GROUP_ROWS):
+                writer.write_table(towns.buildings(first, min(GROUP_ROWS, count - first), count))
+        partial.rename(path)
+    return path
+
+
+@contextmanager
+def timed_start(binaries: Path, file: Path, work: Path) -> Iterator[tuple[Server, float]]:
+    started = time.perf_counter()
+    flags = ["--backend", "cpu", "--max-in-memory-file", "1"]
+    with tilery(binaries / "tilery", file, work / "data", *flags) as server:
+        yield server, time.perf_counter() - started
+
+
+def measure_buildings(report: Report, binaries: Path, file: Path, work: Path) -> None:
+    """Each tile is the first request of a new server, and holds the centre of the largest town."""
+    count, layer = pq.read_metadata(file).num_rows, f"/layers/{file.stem}"
+    with timed_start(binaries, file, work) as (server, seconds):
+        peak = server.peak_mib() * 2**20 / 1e9
+        report.row(f"{count:,} buildings: import", f"{seconds:.1f} s")
+        report.row("  peak memory", f"{peak:.2f} GB", "", "1.5 GB", peak <= 1.5)
+        points = server.get(f"{layer}/tiles/0/0/0.tif?merge=count&all_touched=true")
+    with rasterio.open(io.BytesIO(points)) as tiff:
+        total = int(np.nansum(tiff.read(1)))
+    # At zoom 0, very few buildings lie in two pixels.
+    is_right = count <= total <= count * 1.01
+    report.row("  counted at zoom 0", f"{total:,}", "", "all", is_right)
+    size = sum(path.stat().st_size for path in (work / "data/derived").iterdir())
+    report.row("  indexed file; source", f"{size / 1e9:.2f} GB; {file.stat().st_size / 1e9:.2f} GB")
+
+    (lon, lat), restarts, sent = Towns.centres[0], [], []
+    for name, request in REQUESTS.items():
+        times = []
+        for tile in (MERCATOR.tile(lon, lat, zoom) for zoom in ZOOMS):
+            with timed_start(binaries, file, work) as (server, seconds):
+                started = time.perf_counter()
+                body = server.get(f"{layer}/tiles/{tile.z}/{tile.x}/{tile.y}.{request}")
+                times.append(time.perf_counter() - started)
+                restarts.append(seconds)
+                if name == "vector":
+                    path = f"{layer}/tiles/{tile.z}/{tile.x}/{tile.y}.{request}"
+                    packed = server.get(path, {"Accept-Encoding": "gzip"})
+                    assert gzip.decompress(packed) == body
+                    sent.append(len(packed))
+        figures = ", ".join(f"{seconds * 1000:.0f}" for seconds in times)
+        work_done = f"  cold tile at every third zoom, {name}"
+        report.row(work_done, f"{figures} ms", "", "0.5 s", max(times) <= 0.5)
+    restart = float(np.median(restarts))
+    report.row("  restart", f"{restart:.2f} s", "", "0.5 s", restart <= 0.5)
+    largest = f"{max(sent) / 1000:.0f} kB"
+    report.row("  largest vector tile, as sent", largest, "", "500 kB", max(sent) < 500_000)
