@@ -18,6 +18,8 @@ use crate::{ChunkCache, StoredChunk, Variable};
 /// narrower ones would give each tile hundreds of blocks.
 const MAX_WHOLE_BYTES: usize = 16 << 20;
 const MIN_WHOLE_SIDE: u64 = 64;
+/// A block that only the CPU decodes goes to the GPU as samples, which must fit in a tile's batch.
+const MAX_WHOLE_UPLOADED_BYTES: usize = 4 << 20;
 /// A chunk's side over this length is cut into blocks of [`CUT_SIDE`].
 const MAX_UNCUT_SIDE: u64 = 512;
 const CUT_SIDE: u64 = 256;
@@ -84,17 +86,19 @@ impl Variable {
         }
         let (size, chunk) =
             ([x, y].map(|at| array.shape[at]), [x, y].map(|at| array.chunk_shape[at]));
+        let codecs = self.chunks.codecs().filter(|_| slice.mask.is_none());
+        let max_bytes = if codecs.is_some() { MAX_WHOLE_BYTES } else { MAX_WHOLE_UPLOADED_BYTES };
         let has_whole_chunks = others.all(|dimension| array.chunk_shape[dimension] == 1)
             && array.strides[x] == sample.bytes()
             && array.strides[y] == sample.bytes() * chunk[0] as usize
-            && array.chunk_bytes <= MAX_WHOLE_BYTES
+            && array.chunk_bytes <= max_bytes
             && chunk.iter().zip(size).all(|(&side, len)| side >= len.min(MIN_WHOLE_SIDE));
         let block =
             if has_whole_chunks { chunk } else { block_size(size, chunk, array.chunk_bytes) };
         let [width, height, block_width, block_height] =
             [size[0], size[1], block[0], block[1]].map(|side| side.min(u32::MAX.into()) as u32);
         let layout = Layout { width, height, block_width, block_height, sample };
-        let codecs = self.chunks.codecs().filter(|_| has_whole_chunks && slice.mask.is_none());
+        let codecs = codecs.filter(|_| has_whole_chunks);
         let mut fill = bits_of(stored, self.fill).to_le_bytes();
         slice.mask.iter().for_each(|mask| mask.apply(sample, &mut fill[..sample.bytes()]));
         let (slice, cache) = (slice.clone(), Arc::clone(&self.options.cache));
