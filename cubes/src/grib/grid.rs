@@ -228,7 +228,12 @@ impl Geographic {
                 (if wraps { len } else { inside as u64 }, first * step, step)
             }
         };
-        let (width, first, step) = points(longest);
+        let (mut width, mut first, step) = points(longest);
+        if self.gaussian.is_some() && !wraps {
+            // Other rows may start further west, and end further east.
+            let (start, end) = ((west / step).round(), ((west + span) / step).round());
+            (width, first) = ((end - start) as u64 + 1, start * step);
+        }
         let row = |&len: &u64| {
             let (len, start, spacing) = points(len);
             Row {

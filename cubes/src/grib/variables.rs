@@ -78,7 +78,12 @@ impl<'a> Builder<'a> {
                 fields.grid = Some(Arc::clone(grid));
                 DataType::Number(SampleType::F32)
             }
-            Err(feature) => DataType::Unsupported(format!("GRIB with {feature}")),
+            Err(feature) => {
+                // Two more dimensions mark the variable as a map, whose refusal users should see.
+                dimensions.resize(dimensions.len() + 2, Dimension { name: String::new(), len: 1 });
+                chunk_shape.resize(dimensions.len(), 1);
+                DataType::Unsupported(format!("GRIB with {feature}"))
+            }
         };
         Variable {
             path: series.name.clone(),
@@ -285,7 +290,7 @@ struct Fields {
 
 impl Chunks for Fields {
     fn locate(&self, position: &[u64]) -> Result<Option<StoredChunk>, DecodeError> {
-        let index = self.indices.get(&position[..position.len().saturating_sub(2)]);
+        let index = self.indices.get(&position[..position.len() - 2]);
         Ok(index.map(|&variant| StoredChunk {
             source: Arc::clone(&self.source),
             range: self.stored[variant as usize].0.clone(),

@@ -66,7 +66,7 @@ impl Row {
     fn expand(&self, points: &[f32], out: &mut [f32]) {
         let Some(last) = points.len().checked_sub(1) else { return out.fill(f32::NAN) };
         for (column, value) in out.iter_mut().enumerate() {
-            // The first column may lie up to one point before the first point.
+            // The first column may lie before the first point.
             let after = (self.origin + self.step * column as f64 + 1.5) as usize;
             *value = points[match after {
                 0 if self.wraps => last,
