@@ -111,32 +111,32 @@ TIMES = {
     "edition 1, year 2000": {"edition": 1, "dataDate": 20000229},
     **{
         f"template {number}": {"productDefinitionTemplateNumber": number, "step": 9}
-        for number in (1, 2, 5, 6, 15, 32, 40, 41, 45, 48, 49, 55, 59, 60, 70, 76, 80, 103, 108)
+        for number in (
+            1,
+            2,
+            5,
+            6,
+            15,
+            32,
+            40,
+            41,
+            45,
+            48,
+            49,
+            55,
+            59,
+            60,
+            70,
+            76,
+            80,
+            103,
+            108,
+            117,
+        )
     },
     **{
         f"template {number}": {"productDefinitionTemplateNumber": number, "stepRange": "3-9"}
-        for number in (
-            8,
-            9,
-            10,
-            11,
-            12,
-            13,
-            14,
-            42,
-            43,
-            46,
-            47,
-            61,
-            62,
-            63,
-            72,
-            73,
-            78,
-            82,
-            85,
-            111,
-        )
+        for number in (*range(8, 15), 42, 43, 46, 47, 61, 62, 63, 72, 73, 78, 82, 85, 111, 118)
     },
 }
 
@@ -182,13 +182,14 @@ def test_namesakes_get_what_tells_them_apart(cpu_server):
         "tp_above_2_54": chance(11, 2540),
         "vis_mean": ncep(12, 19, 0, template=2, derivedForecast=0),
         "vis_spread": ncep(13, 19, 0, template=2, derivedForecast=4),
-        "sp_3x2": field(14, shortName="sp"),
-        "sp_61x37": constant(15, shortName="sp"),
+        "vis_anomaly": ncep(14, 19, 0, template=105, typeOfStatisticalProcessing=255),
+        "sp_3x2": field(15, shortName="sp"),
+        "sp_61x37": constant(16, shortName="sp"),
     }
     layer = cpu_server.send(b"".join(messages.values()))
     found = variables(layer)
     assert list(found) == list(messages)
-    assert [value(layer, variable=name) for name in messages] == list(range(1, 16))
+    assert [value(layer, variable=name) for name in messages] == list(range(1, 17))
     assert found["prate_avg"]["title"] == "Precipitation rate (average)"
     assert found["tp_above_2_54"]["units"] == "%"
 

@@ -123,13 +123,13 @@ fn time_range(section: Section<'_>) -> (Option<u8>, [u64; 2]) {
 }
 
 /// The ensemble member, in those of ECMWF's local definitions that have one.
-fn ecmwf_member(section: Section<'_>) -> Option<u16> {
+fn ecmwf_member(section: Section<'_>) -> Option<u32> {
     let len = match section.byte(41) {
         1 | 13 | 18 | 26 | 30 | 36 => 1,
         12 | 15 | 16 | 23 => 2,
         _ => return None,
     };
-    Some(section.unsigned(50, len) as u16)
+    Some(section.unsigned(50, len) as u32)
 }
 
 fn read_grid(section: Section<'_>) -> Result<Grid, DecodeError> {

@@ -28,7 +28,7 @@ pub(super) struct Product {
     pub(super) reference_time: i64,
     /// The time that the values apply to. For a statistic it is the end of its interval.
     pub(super) valid_time: i64,
-    pub(super) member: Option<u16>,
+    pub(super) member: Option<u32>,
     pub(super) percentile: Option<u8>,
     /// A hash of the sections that describe the field, with all that is not read from them.
     pub(super) digest: u64,
@@ -84,11 +84,13 @@ impl Surface {
     }
 }
 
-/// How a field was computed from the members of an ensemble.
+/// How a field was computed from others, such as the members of an ensemble.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Derivation {
     /// A mean, spread or the like, by code table 4.7.
     Summary(u8),
+    /// An anomaly, or another comparison with a reference period.
+    Anomaly,
     /// The probability of an event by code table 4.9, with the bits of its lower and upper limits.
     Probability(u8, [u64; 2]),
 }

@@ -17,6 +17,8 @@ const AFTER_SURFACES: usize = 35;
 enum Ensemble {
     None,
     Member,
+    /// A member whose number has four octets.
+    WideMember,
     Summary,
     Probability,
     Percentile,
@@ -34,7 +36,7 @@ struct Template {
 impl Template {
     fn find(number: u64) -> Option<Self> {
         let inserted = match number {
-            0..=15 | 51 | 60 | 61 | 105..=107 | 50_008 | 50_009 => 0,
+            0..=15 | 51 | 60 | 61 | 105..=107 | 117 | 118 | 50_008 | 50_009 => 0,
             40..=43 => 2,
             76..=79 => 3,
             70..=73 => 5,
@@ -50,6 +52,8 @@ impl Template {
             1 | 41 | 45 | 49 | 59 | 60 | 71 | 77 | 81 | 104 | 109 => (Ensemble::Member, None),
             11 | 43 | 47 | 63 | 73 | 79 | 83..=85 | 111 => (Ensemble::Member, Some(3)),
             61 => (Ensemble::Member, Some(10)),
+            117 => (Ensemble::WideMember, None),
+            118 => (Ensemble::WideMember, Some(9)),
             2..=4 => (Ensemble::Summary, None),
             12 => (Ensemble::Summary, Some(2)),
             13 => (Ensemble::Summary, Some(34)),
@@ -78,6 +82,7 @@ pub(super) fn read_product(section: Section<'_>, product: &mut Product) -> Resul
         30 | 31 => return Ok(()),
         32 => return forecast_time(section, product),
         40..=49 | 76..=85 => product.quantity.constituent = Some(section.unsigned(12, 2) as u16),
+        105..=107 => product.quantity.derivation = Some(Derivation::Anomaly),
         _ => {}
     }
     let unknown = || unsupported(format_args!("the product definition template 4.{number}"));
@@ -92,6 +97,7 @@ pub(super) fn read_product(section: Section<'_>, product: &mut Product) -> Resul
     match ensemble {
         Ensemble::None => {}
         Ensemble::Member => product.member = Some(section.byte(36).into()),
+        Ensemble::WideMember => product.member = Some(section.unsigned(36, 4) as u32),
         Ensemble::Percentile => product.percentile = Some(section.byte(35)),
         Ensemble::Summary => {
             product.quantity.derivation = Some(Derivation::Summary(section.byte(35)));

@@ -249,6 +249,7 @@ impl Derivation {
                 };
                 (name.clone(), format!("ensemble {name}"))
             }
+            Self::Anomaly => ("anomaly".into(), "anomaly against a reference period".into()),
             Self::Probability(code, limits) => {
                 let [lower, upper] = limits.map(f64::from_bits);
                 let event = match code {
