@@ -1,5 +1,6 @@
 //! Features with a spatial index over their edges.
 
+use std::borrow::Cow;
 use std::ops::ControlFlow;
 
 use tilery_vector::{PathKind, Point, Shapes};
@@ -12,18 +13,19 @@ use crate::rect::{Rect, RectIndex};
 
 /// Features whose polygons are valid and whose lines have a length.
 pub(crate) struct IndexedFeatures<'a> {
-    shapes: &'a Shapes,
+    shapes: Cow<'a, Shapes>,
     rects: RectIndex<f64>,
     runs: EdgeTree<f64>,
 }
 
 impl<'a> IndexedFeatures<'a> {
     pub(crate) fn new(shapes: &'a Shapes) -> Self {
-        Self {
-            shapes,
-            rects: RectIndex::new(paths::rects(shapes)),
-            runs: EdgeTree::new(shapes.points()),
-        }
+        Self::of(Cow::Borrowed(shapes))
+    }
+
+    pub(crate) fn of(shapes: Cow<'a, Shapes>) -> Self {
+        let rects = RectIndex::new(paths::rects(&shapes));
+        Self { rects, runs: EdgeTree::new(shapes.points()), shapes }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -32,7 +34,7 @@ impl<'a> IndexedFeatures<'a> {
 
     pub(crate) fn get(&self, feature: usize) -> IndexedFeature<'_> {
         IndexedFeature {
-            shapes: self.shapes,
+            shapes: &self.shapes,
             runs: &self.runs,
             feature,
             rect: self.rects.all[feature],

@@ -45,7 +45,7 @@ pub(crate) fn join(
     Ok(pairs.collect())
 }
 
-fn satisfies(predicate: Predicate, left: IndexedFeature, right: IndexedFeature) -> bool {
+pub(crate) fn satisfies(predicate: Predicate, left: IndexedFeature, right: IndexedFeature) -> bool {
     match predicate {
         Predicate::Intersects => intersects(left, right),
         Predicate::Within => is_within(left, right),

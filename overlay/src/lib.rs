@@ -34,6 +34,7 @@ mod simple_intersection;
 mod snap;
 mod validity;
 mod walk;
+mod zones;
 
 use std::sync::Arc;
 
@@ -52,6 +53,7 @@ pub use kinds::check;
 pub use layer::repair;
 pub use limits::Cancel;
 pub use options::{Keep, Operation, Options, Predicate};
+pub use zones::ZoneIndex;
 
 /// The left and the right feature that a result comes from.
 type Sources = [Option<u32>; 2];

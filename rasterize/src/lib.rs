@@ -17,7 +17,7 @@ mod plan;
 mod window;
 mod zones;
 
-pub use burn::{Burn, BurnTotals, FeatureValues, Merge, SumsTooWide};
+pub use burn::{Burn, BurnTotals, FeatureValues, GroupedTotals, Merge, Numbers, SumsTooWide};
 pub use device::{DeviceRasterizer, PROGRAMS, RasterizeJobs};
 pub use draw::{Drawing, FeatureColours};
 pub use geometry::Geometry;

@@ -5,8 +5,8 @@
 
 use rayon::prelude::*;
 
-const LIMB_BITS: i32 = 32;
-const LIMB_MASK: i64 = 0xffff_ffff;
+pub(super) const LIMB_BITS: i32 = 32;
+pub(super) const LIMB_MASK: i64 = 0xffff_ffff;
 const VALUES_PER_THREAD: usize = 1 << 15;
 
 /// A fixed-point format that holds every value of a column exactly.

@@ -3,6 +3,7 @@
 
 mod cover;
 mod exact_sum;
+mod grouped;
 mod totals;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
 
 use self::cover::{Cover, Masks};
 use self::exact_sum::FixedPoint;
+pub use self::grouped::{GroupedTotals, Numbers};
 pub use self::totals::{BurnTotals, SumsTooWide};
 use crate::device::Scene;
 use crate::device_cache::CacheId;
