@@ -19,6 +19,7 @@ from scene import inner_tiles, write_companions, write_scene
 from seeding import SeedBench
 from servers import CORES, ROUNDS
 from styles import StyleBench
+from summaries import measure_trips
 from traffic import TrafficBench
 from vectors import VectorBench, write_counties
 
@@ -26,6 +27,7 @@ PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors"
 PARTS += ["first-sight", "seed-archive", "composite", "earlier"]
 PARTS += ["cloud-free", "many-files", "deep-stack"]
 PARTS += ["buildings"]
+PARTS += ["trips"]
 DECODERS = [("deflate", "own"), ("deflate", "nvcomp"), ("zstd", "nvcomp"), ("lzw", "own")]
 
 
@@ -39,6 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--gpu", action="store_true", help="also measure the GPU, on a larger scene")
     add("--only", choices=PARTS, action="append", help="repeatable")
     add("--seconds", type=int, default=3, help=f"of each of {ROUNDS} rounds of load")
+    add("--trips", type=int, default=10_000_000, help="how many are summed by county")
     add("--earlier", type=Path, help="another build's binary, to compare warm rates with")
     add("--buildings", type=int, default=20_000_000, help="how many; each takes 700 bytes of disk")
     add("--checks", type=Path, help="name=status lines of tests, to add to the table")
@@ -100,6 +103,8 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
             measure_buildings(*common, write_buildings(args.scenes.resolve(), args.buildings), work)
         case "overlay":
             measure_overlay(*common, args.inputs / "UScounties.shp", work, args.gpu)
+        case "trips":
+            measure_trips(*common, args.inputs / "UScounties.shp", work, args.trips)
         case "seed":
             SeedBench(*common, *scene_of(args), *timing).run(args.gpu)
 

@@ -126,6 +126,10 @@ limits! {
     max_catalog_items: count("N") = "4000000",
     /// The items that one search of a STAC API may return
     max_search_items: count("N") = "1000",
+    /// The connections that read features from one database
+    max_database_connections: count("N", up to 1024) = "8",
+    /// Seconds for which a tile's query may run, or a database may stay silent in a longer one
+    database_timeout: count("SECONDS", up to 86400) = "30",
     /// Levels of nesting in an expression or a filter
     max_expression_depth: count("N", up to 256) = "32",
     /// The width or height of an image, in pixels

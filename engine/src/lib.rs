@@ -30,7 +30,7 @@ mod tile;
 // For the server's routes and commands.
 pub use self::analysis::{
     AtPoint, Export, FeatureFormat, LayerRecords, PointRecord, Sampling, Statistics, TimeSeries,
-    ZonalRow, ZonalStatistics,
+    ZonalRow, ZonalTable, ZoneRow,
 };
 pub use self::catalog::{LiveCatalog, NamedArray, NamedDocument};
 pub use self::engine::Engine;

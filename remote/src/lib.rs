@@ -30,5 +30,5 @@ pub use error::RemoteError;
 pub use location::{Allowed, Location};
 pub use object::Object;
 pub use opening::{Head, Neighbours};
-pub use runtime::{block_on, interrupt, spawn, spawn_blocking};
+pub use runtime::{block_on, crypto_provider, interrupt, spawn, spawn_blocking};
 pub use shared_cache::SharedCache;

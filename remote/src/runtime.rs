@@ -13,18 +13,22 @@ use crate::RemoteError;
 const MAX_THREADS: usize = 8;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    #[expect(
-        deprecated,
-        reason = "the other provider, aws-lc, is a second and large C library to build"
-    )]
-    let provider = rustls::crypto::ring::default_provider();
     // This fails only if a provider is installed already.
-    provider.install_default().ok();
+    crypto_provider().install_default().ok();
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(threads).thread_name("remote").enable_all();
     builder.build().expect("the system allows a few threads")
 });
+
+/// The cryptography of every TLS client.
+#[expect(
+    deprecated,
+    reason = "the other provider, aws-lc, is a second and large C library to build"
+)]
+pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
 
 /// Has no permits, so acquiring one waits until [`interrupt`] closes it.
 static INTERRUPTION: Semaphore = Semaphore::const_new(0);

@@ -1,16 +1,13 @@
 """A real STAC API: stac-fastapi on PostgreSQL, on loopback."""
 
-import contextlib
 import os
-import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 import requests
-from support.programs import lacking
+from support.postgres import postgres
 from support.seaweed import free_ports
 from support.server import wait_until
 
@@ -37,35 +34,11 @@ class StacApi:
         return self.log.read_text().count(f"{method} /search")
 
 
-@contextlib.contextmanager
-def postgres(programs, port):
-    # PostgreSQL refuses to run as root, and no other user can enter pytest's folders.
-    user = {"user": "nobody"} if os.geteuid() == 0 else {}
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, **user)
-
-        def run(program, *arguments):
-            command = [programs / program, "--pgdata", f"{folder}/data", *arguments]
-            subprocess.run(command, check=True, cwd=folder, stdout=subprocess.DEVNULL, **user)
-
-        run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
-        run("pg_ctl", "start", "--log=log", f"--options=-h 127.0.0.1 -p {port} -k {folder} -F")
-        try:
-            yield
-        finally:
-            run("pg_ctl", "stop", "--mode=immediate")
-
-
 @pytest.fixture(scope="session")
 def stac_api(tmp_path_factory):
-    programs = os.environ.get("TILERY_POSTGIS")
-    if not programs:
-        lacking("TILERY_POSTGIS names no folder of PostgreSQL's programs")
-    (database_port, port), log = free_ports(2), tmp_path_factory.mktemp("stac-api") / "log"
+    (port,), log = free_ports(1), tmp_path_factory.mktemp("stac-api") / "log"
     env = os.environ | {
         "PGHOST": "127.0.0.1",
-        "PGPORT": str(database_port),
         "PGUSER": "postgres",
         "PGPASSWORD": "unused",
         "PGDATABASE": "postgres",
@@ -79,7 +52,8 @@ def stac_api(tmp_path_factory):
         "--port",
         str(port),
     ]
-    with postgres(Path(programs), database_port), log.open("w") as out:
+    with postgres() as database, log.open("w") as out:
+        env["PGPORT"] = str(database.port)
         subprocess.run([Path(sys.executable).with_name("pypgstac"), "migrate"], env=env, check=True)
         process = subprocess.Popen(
             [sys.executable, "-u", "-m", "uvicorn", *app], env=env, stdout=out, stderr=out

@@ -15,7 +15,7 @@ VARIABLES = {
     **dict.fromkeys(["z", "x", "y", "tileMatrix", "tileRow", "tileCol"], 0),
     **BOX,
     **dict(zip(["minx", "miny", "maxx", "maxy"], PLOT.bounds, strict=True)),
-    **{"raster": "dem", "op": "clip", "format": "png", "colorMapId": "viridis"},
+    **{"source": "dem", "op": "clip", "format": "png", "colorMapId": "viridis"},
     **{"lon": 13.84, "lat": 47.98, "i": 137, "j": 88, "width": 20, "height": 20},
     **{"part": "keys", "coordinate": "lat"},
 }

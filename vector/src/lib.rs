@@ -4,6 +4,7 @@
 
 mod centre;
 mod concatenate;
+mod condition;
 mod error;
 mod field;
 mod flatgeobuf_schema;
@@ -23,6 +24,7 @@ mod write;
 
 pub use centre::centre;
 pub use concatenate::concatenate;
+pub use condition::{Comparison, Condition, Constant, Test};
 pub use error::VectorError;
 pub use field::{Column, Field, FieldType, Texts, Value};
 pub use hit::{distance, mapped_distance, touches};
@@ -43,7 +45,7 @@ pub use project::{
 pub use read::{
     EXTENSIONS, Fetch, FilePiece, FileWindow, NestedRow, ParquetRows, PathStep, RangedFacts,
     RangedFile, ReadOptions, Records, Table, VectorFormat, companion_extensions, companion_files,
-    table_names, without_gz,
+    read_wkb_column, table_names, without_gz,
 };
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;

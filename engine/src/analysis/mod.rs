@@ -2,6 +2,7 @@
 
 mod csv;
 mod features;
+mod join;
 mod ordered;
 mod pixel_geometry;
 mod pixel_grid;
@@ -13,6 +14,7 @@ mod zonal;
 
 pub use self::features::{Export, FeatureFormat};
 pub(crate) use self::features::{FeatureSet, Selection};
+pub(crate) use self::join::{JoinReport, join_by_key};
 pub use self::ordered::Ordered;
 pub use self::point::{AtPoint, LayerRecords, PointRecord};
 pub(crate) use self::point::{PointQuery, PointResult};
@@ -20,5 +22,5 @@ pub(crate) use self::statistics::RasterStatistics;
 pub use self::statistics::{Sampling, Statistics};
 pub(crate) use self::table_export::TableExport;
 pub use self::timeseries::TimeSeries;
-pub(crate) use self::zonal::zonal_statistics;
-pub use self::zonal::{ZonalRow, ZonalStatistics};
+pub(crate) use self::zonal::{FeatureSummary, ZonalOptions, fields_beside, zonal_statistics};
+pub use self::zonal::{ZonalRow, ZonalTable, ZoneRow};

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
 
+use tilery_config::without_secrets;
+use tilery_postgis::is_database_url;
 use tilery_remote::Location;
 
 use super::background_open::BackgroundOpen;
@@ -28,7 +30,7 @@ impl Origin {
     /// Whether the origin is a remote file or prefix.
     pub(super) fn has_url(&self) -> bool {
         match self {
-            Self::InPlace(file) => file.location.is_some(),
+            Self::InPlace(file) => file.is_remote(),
             Self::Stored(Some(record)) => record.content.definition().url().is_some_and(is_remote),
             Self::Stored(None) => false,
         }
@@ -40,13 +42,15 @@ impl Origin {
         matches!(&record.content, Content::Upload(upload) if upload.has_links)
     }
 
-    /// The host or bucket of a remote file or prefix.
+    /// The host or bucket of a remote file or prefix, or the address of a database.
     pub(super) fn host(&self) -> Option<String> {
         match self {
+            Self::InPlace(file) if let Some(table) = &file.in_database => Some(table.0.to_string()),
             Self::InPlace(file) => file.location.as_ref().map(Location::origin),
-            Self::Stored(record) => {
-                Some(Location::parse(record.as_ref()?.content.definition().url()?).ok()?.origin())
-            }
+            Self::Stored(record) => match record.as_ref()?.content.definition().url()? {
+                url if is_database_url(url) => Some(without_secrets(url)),
+                url => Some(Location::parse(url).ok()?.origin()),
+            },
         }
     }
 
@@ -78,7 +82,7 @@ impl Entry {
     /// Whether the source is a local file or folder outside the store, or may name some.
     pub(super) fn is_external(&self) -> bool {
         match &self.origin {
-            Origin::InPlace(file) => file.location.is_none(),
+            Origin::InPlace(file) => !file.is_remote(),
             Origin::Stored(_) => {
                 self.origin.is_upload_with_links()
                     || self.content().is_some_and(|content| content.definition().is_refreshed())

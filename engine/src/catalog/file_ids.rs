@@ -52,6 +52,8 @@ impl Identity {
     fn of(file: &InPlace, store: &Path) -> Self {
         let (path, stamp) = if let Some(location) = &file.location {
             (location.to_string(), location.digest().to_hex()[..16].to_owned())
+        } else if let Some(table) = &file.in_database {
+            (table.0.to_string(), String::new())
         } else {
             let path = file.path.strip_prefix(store).unwrap_or(&file.path).as_os_str();
             let escaped = || path.as_encoded_bytes().escape_ascii().to_string();

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use tilery_config::{Limits, Sensitive};
 use tilery_cubes::Cube;
+use tilery_postgis::{Address, SpatialColumn};
 use tilery_remote::Location;
 
 use super::Catalog;
@@ -26,13 +27,20 @@ pub(super) struct InPlace {
     /// The table's name, if the file had exactly one at start-up.
     pub(super) only_table: Option<String>,
     pub(super) location: Option<Location>,
+    /// For a table of a database, its address and its spatial column.
+    pub(super) in_database: Option<Box<(Address, SpatialColumn)>>,
     /// The command-line argument that led to a local file: its path, or a folder above it.
     pub(super) argument: PathBuf,
 }
 
 impl InPlace {
     pub(super) fn new(path: PathBuf, location: Option<Location>, argument: PathBuf) -> Self {
-        Self { path, table: None, only_table: None, location, argument }
+        Self { path, table: None, only_table: None, location, in_database: None, argument }
+    }
+
+    /// Whether the file or table is on another machine.
+    pub(super) fn is_remote(&self) -> bool {
+        self.location.is_some() || self.in_database.is_some()
     }
 
     fn stem(&self) -> String {
@@ -43,6 +51,7 @@ impl InPlace {
     pub(super) fn options(&self) -> LayerOptions {
         let stem = self.stem();
         let title = self.table.as_ref().map_or(stem.clone(), |table| format!("{stem} {table}"));
+        let title = self.in_database.as_deref().map_or(title, |(_, column)| column.name());
         LayerOptions { title: Some(title), table: self.table.clone(), ..LayerOptions::default() }
     }
 

@@ -3,6 +3,7 @@
 mod background_open;
 mod by_url;
 mod cube_arrays;
+mod database_in_place;
 mod documents;
 mod entry;
 mod file_ids;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tilery_decode::Source;
 use tilery_geo::Crs;
+use tilery_postgis::is_database_url;
 use tilery_remote::{Allowed, Object, block_on};
 
 use super::entry::{Entry, Origin};
@@ -53,6 +54,9 @@ impl Opener {
 
     /// Opens a local or remote file that is served in place.
     pub(super) fn open_in_place(&self, file: &InPlace) -> Result<SharedSource, Error> {
+        if let Some(table) = &file.in_database {
+            return self.files.database_table(&table.0, table.1.clone(), None).map(layer_source);
+        }
         if let Some(location) = &file.location {
             return self
                 .files
@@ -76,7 +80,9 @@ impl Opener {
             (Origin::InPlace(file), _) if let Some(location) = &file.location => {
                 (&files.remote, location.clone(), files.allowed.and(location))
             }
-            (origin, Some(Content::Source(SourceDefinition { url }))) if origin.has_url() => {
+            (origin, Some(Content::Source(SourceDefinition { url })))
+                if origin.has_url() && !is_database_url(url) =>
+            {
                 (&files.remote, files.permit(url)?, files.allowed.clone())
             }
             (_, Some(Content::Upload(upload))) if let Some(shared) = &self.store.shared => {
@@ -105,7 +111,9 @@ impl Opener {
         let path = self.store.source_path(&upload.file);
         let source = self.files.upload(&path, upload, options)?;
         // A truncated text file may still parse, so the hash is checked.
-        if matches!(source, FileSource::Vector(_)) && !has_content(&path, &upload.blake3)? {
+        if matches!(source, FileSource::Vector(_) | FileSource::Rows(_))
+            && !has_content(&path, &upload.blake3)?
+        {
             return Err(Error::Unusable("its stored file is damaged".into()));
         }
         Ok(source)

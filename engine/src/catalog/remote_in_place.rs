@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use tilery_config::Sensitive;
+use tilery_postgis::is_database_url;
 use tilery_remote::Location;
 
 use super::in_place::InPlace;
@@ -14,7 +15,7 @@ use crate::layer::{SharedSource, layer_source};
 use crate::source::{ListedSidecars, NamedBy, RemoteContent, map_concurrently, name_of};
 
 /// A file or a table: the path that its id is derived from, and the result of opening it.
-type Opened = (PathBuf, (InPlace, Result<SharedSource, Error>));
+pub(super) type Opened = (PathBuf, (InPlace, Result<SharedSource, Error>));
 
 impl Opener {
     /// Opens the URLs of the command line. A named file must open; one found under a prefix need not.
@@ -24,7 +25,12 @@ impl Opener {
     ) -> Result<impl Iterator<Item = Opened>, Error> {
         // Each file, with the listing that it was found in.
         let mut files: Vec<(Location, Option<Arc<ListedSidecars>>)> = Vec::new();
+        let mut databases = Vec::new();
         for url in urls {
+            if is_database_url(url.reveal()) {
+                databases.extend(self.open_database(url.reveal())?);
+                continue;
+            }
             let location = Location::parse(url.reveal())?;
             let below = self
                 .files
@@ -56,6 +62,15 @@ impl Opener {
                 }
                 all.insert(name, (file, source));
             }
+        }
+        for (mut name, table) in databases {
+            let is_same = |known: &InPlace| {
+                (&known.in_database, &known.table) == (&table.0.in_database, &table.0.table)
+            };
+            while all.get(&name).is_some_and(|(known, _)| !is_same(known)) {
+                name.as_mut_os_string().push("_");
+            }
+            all.insert(name, table);
         }
         Ok(all.into_iter())
     }

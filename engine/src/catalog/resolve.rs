@@ -4,7 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use tilery_config::Settings;
+use tilery_postgis::is_database_url;
 
+use super::database_in_place::table_path;
 use super::entry::{Entry, Origin};
 use super::naming::id_of;
 use super::{Catalog, unknown_layer};
@@ -48,8 +50,14 @@ impl Catalog {
         }
     }
 
-    /// Opens a remote file, or a bucket prefix as a mosaic.
+    /// Opens a remote file, a database's table, or a bucket prefix as a mosaic.
     pub(super) fn open_url(&self, url: &str, options: &LayerOptions) -> Result<Arc<Layer>, Error> {
+        if is_database_url(url) {
+            let address = self.files().databases.permit(url)?;
+            let (table, column) = self.files().named_table(&address, options)?;
+            let id = id_of(&table_path(&address, &column));
+            return Ok(Arc::new(Layer::new(&id, options.clone(), layer_source(table))));
+        }
         let location = self.files().remote.permit(url)?;
         let opened = if self.files().remote.is_folder(&location) {
             Arc::new(RasterLayer(self.files().prefix_mosaic(url, options.given_crs()?.as_ref())?))
@@ -83,7 +91,7 @@ impl Catalog {
     }
 }
 
-/// Opens one file, URL or non-composite stored layer. It only reads the store, which a server may be using.
+/// Opens one file or URL, or a stored file, join or summary. It only reads the store, which a server may be using.
 pub(crate) fn open_single(
     settings: &Settings,
     source: &Path,
@@ -96,7 +104,7 @@ pub(crate) fn open_single(
             let folder = catalog.store().name();
             Error::NotFound(format!("\"{id}\" is neither a file nor a layer stored in {folder}"))
         })?;
-        if record?.content.definition().rank() != Rank::File {
+        if !matches!(record?.content.definition().rank(), Rank::File | Rank::Join | Rank::Summary) {
             let cause = "is made of other layers; name a file or an uploaded layer";
             return Err(Error::BadParameter(format!("\"{id}\" {cause}")));
         }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tilery_catalogs::Search;
 use tilery_config::{Encoding, decode_text, decode_utf8};
 
+use super::computed::{JoinDefinition, SummaryDefinition};
 use super::file::SourceDefinition;
 use super::overlay::OverlayDefinition;
 use super::raster::{BandDefinition, BandsDefinition, MosaicDefinition};
@@ -33,6 +34,8 @@ pub(crate) enum Content {
     Bands(BandsDefinition),
     Stack(StackDefinition),
     Overlay(OverlayDefinition),
+    Join(JoinDefinition),
+    Summary(SummaryDefinition),
 }
 
 impl Content {
@@ -44,6 +47,8 @@ impl Content {
             Self::Bands(definition) => definition,
             Self::Stack(definition) => definition,
             Self::Overlay(definition) => definition,
+            Self::Join(definition) => definition,
+            Self::Summary(definition) => definition,
         }
     }
 }
@@ -52,7 +57,7 @@ impl Content {
 #[derive(Debug, Deserialize, utoipa::ToSchema)]
 #[schema(examples(json!({"type": "Stack", "layers": ["dem", {"id": "roads", "style": {"opacity": 0.5}}]})))]
 pub struct Definition {
-    /// `Source`, `Bands`, `Mosaic`, `Stack` or `Overlay`.
+    /// `Source`, `Bands`, `Mosaic`, `Stack`, `Overlay`, `Join` or `Summary`.
     #[serde(rename = "type")]
     kind: String,
     url: Option<String>,
@@ -69,11 +74,31 @@ pub struct Definition {
     crs: Option<String>,
     table: Option<String>,
     encoding: Option<String>,
+    /// `none` for a `Source` that is a table with no geometry.
+    geometry: Option<String>,
     title: Option<String>,
     attribution: Option<String>,
     #[serde(flatten)]
-    #[schema(ignore)]
+    #[schema(value_type = ComputedKeys)]
     rest: serde_json::Map<String, Value>,
+}
+
+/// The keys of a `Join`, which also has `table`, and of a `Summary`, which also takes the parameters of `/zonal`.
+#[derive(utoipa::ToSchema)]
+#[expect(dead_code, reason = "it only describes what those definitions parse")]
+struct ComputedKeys {
+    /// The id of a join's vector layer.
+    layer: Option<String>,
+    /// Each key field of a join's layer, with the table's.
+    on: Option<std::collections::HashMap<String, String>>,
+    /// The id of the vector layer or raster that a summary measures.
+    source: Option<String>,
+    /// The id of a summary's polygons.
+    zones: Option<String>,
+    /// The field that a summary measures.
+    attribute: Option<String>,
+    /// A summary's statistics, such as `count`, `sum` and `mean`.
+    stats: Option<Vec<String>>,
 }
 
 /// Parses a body as a definition, or returns `None` if it is a data file. `options` override the body's.
@@ -95,7 +120,8 @@ pub(crate) fn read_definition(
             "the body is neither GeoJSON nor a layer definition ({cause}); a definition, of up to {} MiB, is \
              {{\"type\":\"Source\",\"url\":FILE}}, {{\"type\":\"Mosaic\",\"url\":FOLDER}}, {{\"type\":\"Mosaic\",\"layers\":[IDS]}}, \
              {{\"type\":\"Bands\",\"bands\":{{NAME:{{\"url\":FILE}}}}}}, \
-             {{\"type\":\"Stack\",\"layers\":[{{\"id\":ID,\"style\":{{}}}}]}} or {{\"type\":\"Overlay\",\"op\":OP,\"left\":ID,\"right\":ID}}",
+             {{\"type\":\"Stack\",\"layers\":[{{\"id\":ID,\"style\":{{}}}}]}}, {{\"type\":\"Overlay\",\"op\":OP,\"left\":ID,\"right\":ID}}, \
+             a Join or a Summary",
             MAX_DEFINITION_BYTES >> 20
         ))
     };
@@ -110,15 +136,18 @@ pub(crate) fn read_definition(
         left,
         right,
         crs,
-        table,
+        mut table,
         encoding,
+        geometry,
         title,
         attribution,
         rest,
     } = serde_json::from_str(&json).map_err(|error| unusable(&error))?;
-    if let Some(key) =
-        rest.keys().find(|key| kind != "Overlay" || !FOR_OVERLAYS.contains(&key.as_str()))
-    {
+    let is_known = |key: &str| match &*kind {
+        "Overlay" => FOR_OVERLAYS.contains(&key),
+        other => matches!(other, "Join" | "Summary"),
+    };
+    if let Some(key) = rest.keys().find(|key| !is_known(key)) {
         return Err(unusable(&format_args!("it has the unknown field \"{key}\"")));
     }
     if bands.is_some() && kind != "Bands" {
@@ -156,6 +185,8 @@ pub(crate) fn read_definition(
             }
             _ => return Err(unusable(&"an Overlay has op, left and right")),
         },
+        ("Join", None) => Content::Join(JoinDefinition::parse(table.take(), rest)?),
+        ("Summary", None) => Content::Summary(SummaryDefinition::parse(rest)?),
         (other, _) => return Err(unusable(&format_args!("its type is \"{other}\""))),
     };
     let overrides = options.clone();
@@ -165,6 +196,7 @@ pub(crate) fn read_definition(
             crs: overrides.crs.or(crs),
             table: overrides.table.or(table),
             encoding: overrides.encoding.or(encoding),
+            geometry: overrides.geometry.or(geometry),
             title: overrides.title.or(title),
             attribution: overrides.attribution.or(attribution),
         },
@@ -185,9 +217,16 @@ fn is_definition(json: &[u8]) -> bool {
     let Ok(members) = serde_json::from_slice::<serde_json::Map<_, _>>(json) else {
         // The JSON is malformed, cut at the size limit, or newline-delimited.
         let start = String::from_utf8_lossy(&json[..json.len().min(32)]);
-        return ["Source", "Bands", "Mosaic", "Stack", "Overlay"]
+        return ["Source", "Bands", "Mosaic", "Stack", "Overlay", "Join", "Summary"]
             .iter()
             .any(|kind| start.contains(&format!("\"{kind}\"")));
     };
-    !members.keys().any(|key| OF_DATA.contains(&&*key.to_lowercase()))
+    let is_option = |key: &str, value: &Value| {
+        key == "geometry"
+            && value.is_string()
+            && members.get("type").is_some_and(|kind| kind == "Source")
+    };
+    !members
+        .iter()
+        .any(|(key, value)| OF_DATA.contains(&&*key.to_lowercase()) && !is_option(key, value))
 }

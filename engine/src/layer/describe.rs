@@ -66,6 +66,9 @@ impl Layer {
 
     /// The layer's tileset metadata in a query's style, which may change an overlay's fields and extent.
     pub fn tileset(&self, query: Query<'_>) -> Result<TilesetMetadata, Error> {
+        if self.is_plain_table() {
+            return Err(self.lacks("a map"));
+        }
         let summary = self.source.summary(&TileGrid::standard()[0]);
         let (mut vector_layers, mut has_legend, mut buffer) = (Vec::new(), true, 0.0_f64);
         let parts = self.styled_parts(query)?;

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use tilery_postgis::is_database_url;
 
 use super::TableLayer;
 use super::archive::ArchiveLayer;
+use super::plain_table::PlainTableLayer;
 use super::raster::RasterLayer;
 use super::record::{LayerDefinition, OpenContext};
 use super::source::SharedSource;
@@ -13,7 +15,7 @@ use super::vector::VectorFileLayer;
 use crate::Error;
 use crate::source::{FileSource, RasterSource, UploadedFile};
 
-/// A file that is named by its path or URL.
+/// A file that is named by its path or URL, or a table of a database.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SourceDefinition {
     pub(crate) url: String,
@@ -25,7 +27,12 @@ impl LayerDefinition for SourceDefinition {
     }
 
     fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error> {
-        context.files.open(&self.url, context.options).map(layer_source)
+        let (files, url) = (context.files, &self.url);
+        if is_database_url(url) {
+            let (table, _) = files.named_table(&files.databases.permit(url)?, context.options)?;
+            return Ok(layer_source(table));
+        }
+        files.open(url, context.options).map(layer_source)
     }
 }
 
@@ -42,6 +49,7 @@ pub(crate) fn layer_source(file: FileSource) -> SharedSource {
         FileSource::Scenes(scenes) => Arc::new(RasterLayer(scenes)),
         FileSource::Vector(vectors) => Arc::new(VectorFileLayer(vectors)),
         FileSource::Table(table) => Arc::new(TableLayer::new(table)),
+        FileSource::Rows(rows) => Arc::new(PlainTableLayer(rows)),
         FileSource::Archive(archive) => Arc::new(ArchiveLayer(archive)),
     }
 }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod compile;
+mod computed;
 mod definition;
 mod describe;
 mod extent;
@@ -9,6 +10,7 @@ mod feature_table;
 mod file;
 mod id;
 mod overlay;
+mod plain_table;
 mod queries;
 mod raster;
 mod record;
@@ -90,7 +92,7 @@ impl Layer {
         let file = self.source.files().and_then(SourceFiles::main_file);
         file.map(|(path, _)| path).ok_or_else(|| {
             Error::NotFound(format!(
-                "\"{}\" is a mosaic, a stack or an overlay, and has no one source file",
+                "\"{}\" is made of several files, of other layers or of a database's rows, and has no one source file",
                 self.id
             ))
         })
@@ -109,6 +111,11 @@ impl Layer {
     pub fn source_name(&self) -> String {
         let file = self.source.files().and_then(SourceFiles::main_file);
         format!("{}.{}", self.id, file.map_or("tif", |(_, extension)| extension))
+    }
+
+    /// Whether this is a table with no geometry, which has no map.
+    pub fn is_plain_table(&self) -> bool {
+        self.source.rows().is_some()
     }
 
     /// Whether this is a vector layer, or an overlay of two.
@@ -151,6 +158,11 @@ impl Layer {
     fn lacks(&self, what: &str) -> Error {
         if self.source.archive().is_some() {
             only_stored_tiles(self)
+        } else if self.is_plain_table() {
+            Error::BadParameter(format!(
+                "\"{}\" is a table with no geometry; a Join adds it to a vector layer",
+                self.id
+            ))
         } else {
             self.needs_vectors(what)
         }

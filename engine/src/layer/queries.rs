@@ -9,7 +9,7 @@ use super::stack::StackPart;
 use crate::Error;
 use crate::analysis::{
     AtPoint, Export, Ordered, PointQuery, PointResult, Sampling, Selection, Statistics,
-    TableExport, TimeSeries, ZonalStatistics, zonal_statistics,
+    TableExport, TimeSeries,
 };
 use crate::metadata::draw_legend;
 use crate::params::{Format, Parameters, Query};
@@ -96,31 +96,6 @@ impl Layer {
         Ok(Statistics::of_layers(layers))
     }
 
-    /// This raster's statistics over each polygon of another layer, at full resolution.
-    pub async fn zonal(
-        &self,
-        services: &Services,
-        polygons: &Self,
-        query: Query<'_>,
-    ) -> Result<ZonalStatistics, Error> {
-        let zones = Arc::clone(&polygons.source);
-        let zones = blocking(move || zones.load_vectors()).await?;
-        let (Some(rasters), Some(vectors)) = (self.source.rasters(), &zones) else {
-            let (left, right) = (self.source.kind_name(), polygons.source.kind_name());
-            return Err(Error::BadParameter(format!(
-                "zonal statistics take a raster and polygons, not {left} and {right}"
-            )));
-        };
-        vectors.check_polygons("a raster's zonal statistics")?;
-        let overrides = Parameters::from_query(query)?;
-        // `filter` is for the zones, and `left.filter` for a catalog's items.
-        let for_raster = overrides.clone().without(&["filter"]).renamed("left.filter", "filter");
-        self.source.check_kind(&for_raster)?;
-        let picking = self.with_saved_data(&for_raster);
-        let zones = overrides.over(&polygons.style.clone().only(&["filter"]));
-        zonal_statistics(&services.planner, (rasters, &picking), vectors, &zones, query).await
-    }
-
     /// Selects features to export: applies `filter`, `dissolve`, `bbox`, `offset` and `limit`, in that
     /// order.
     pub async fn export(
@@ -137,6 +112,7 @@ impl Layer {
         let limit = query.integer("limit", 0.0..=1e15)?.map_or(usize::MAX, |limit| limit as usize);
         let bounds = bbox.map(|bbox| checked_bounds("bbox", bbox, &crs)).transpose()?;
         let dissolve = query.get("dissolve");
+        self.source.prepare(services).await?;
         if let (None, None, Some(table)) = (&dissolve, self.source.vectors(), self.source.table()) {
             let (table, window) = ((table, self.id.clone()), bounds.map(|bounds| (bounds, crs)));
             let export = TableExport::select(table, &request.overrides, window, (offset, limit));

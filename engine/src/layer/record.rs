@@ -42,19 +42,24 @@ pub(crate) enum Rank {
     File,
     Mosaic,
     Bands,
+    Join,
+    Summary,
     Overlay,
     Stack,
 }
 
 impl Rank {
     /// The ranks of layers that have members, lowest first.
-    pub(crate) const COMPOSITE: [Self; 4] = [Self::Mosaic, Self::Bands, Self::Overlay, Self::Stack];
+    pub(crate) const COMPOSITE: [Self; 6] =
+        [Self::Mosaic, Self::Bands, Self::Join, Self::Summary, Self::Overlay, Self::Stack];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::File => "file",
             Self::Mosaic => "mosaic",
             Self::Bands => "Bands layer",
+            Self::Join => "join",
+            Self::Summary => "summary",
             Self::Overlay => "overlay",
             Self::Stack => "stack",
         }

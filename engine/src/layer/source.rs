@@ -60,6 +60,16 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
         Ok(self.vectors().cloned())
     }
 
+    /// The rows, if the layer is a table with no geometry.
+    fn rows(&self) -> Option<&Arc<VectorSource>> {
+        None
+    }
+
+    /// Computes what [`Self::table`] and [`Self::load_vectors`] would otherwise block on, or fail without.
+    async fn prepare(&self, _services: &Services) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// The archive, if the layer serves pre-rendered tiles.
     fn archive(&self) -> Option<&Arc<TileArchive>> {
         None

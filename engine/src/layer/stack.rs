@@ -78,6 +78,8 @@ impl Stack {
             Err(Error::BadParameter(format!("\"{}\" is itself a stack; list its layers", layer.id)))
         } else if let Some(layer) = layers().find(|layer| layer.source.archive().is_some()) {
             Err(only_stored_tiles(layer))
+        } else if let Some(layer) = layers().find(|layer| layer.is_plain_table()) {
+            Err(layer.lacks("a stack"))
         } else {
             Ok(Self(members))
         }

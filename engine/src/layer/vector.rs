@@ -157,6 +157,7 @@ pub(super) fn summary_of(vectors: &VectorSource, details: &TableDetails) -> Sour
             table: vectors.table.clone(),
             notes: vectors.notes.clone(),
             size: details.size,
+            computation: Box::default(),
         },
     }
 }

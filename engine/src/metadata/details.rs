@@ -1,9 +1,13 @@
 //! The part of a layer's description that depends on its kind.
 
+use std::collections::BTreeMap;
+
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::Value;
 use utoipa::ToSchema;
+
+use crate::analysis::JoinReport;
 
 /// The details that depend on a layer's `kind`.
 #[derive(Debug, Serialize, ToSchema)]
@@ -77,6 +81,18 @@ pub(crate) enum Details {
         notes: Vec<String>,
         /// The file's size in bytes.
         size: u64,
+        #[serde(flatten)]
+        computation: Box<Computation>,
+    },
+    /// A table with no geometry.
+    Table {
+        row_count: usize,
+        fields: Vec<FieldDescription>,
+        format: &'static str,
+        /// What was assumed or left out in reading the file.
+        notes: Vec<String>,
+        /// The file's size in bytes.
+        size: u64,
     },
     Archive {
         /// The tiles' file extension.
@@ -130,6 +146,35 @@ pub(crate) struct DimensionDetails {
     pub(crate) values: Vec<Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) units: Option<String>,
+}
+
+/// How a vector layer was made from other layers, if it was.
+#[derive(Clone, Debug, Default, Serialize, ToSchema)]
+pub(crate) struct Computation {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) join: Option<JoinDetails>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) summary: Option<SummaryDetails>,
+}
+
+/// A join's definition, and how well its keys matched.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub(crate) struct JoinDetails {
+    pub(crate) layer: String,
+    pub(crate) table: String,
+    pub(crate) on: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub(crate) report: JoinReport,
+}
+
+/// A summary's layers, and the parameters of its definition.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub(crate) struct SummaryDetails {
+    pub(crate) source: String,
+    pub(crate) zones: String,
+    #[serde(flatten)]
+    #[schema(value_type = Object)]
+    pub(crate) settings: Value,
 }
 
 /// How a raster's pixels are tied to its CRS.

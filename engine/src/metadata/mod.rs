@@ -8,8 +8,8 @@ mod tileset;
 pub use self::description::LayerDescription;
 pub(crate) use self::description::{SourceSummary, described, fitting_zoom, narrowest, width};
 pub(crate) use self::details::{
-    BandDetails, Details, DimensionDetails, Georeferencing, SampleDetails, StackedLayer,
-    VariableDetails,
+    BandDetails, Computation, Details, DimensionDetails, Georeferencing, JoinDetails,
+    SampleDetails, StackedLayer, SummaryDetails, VariableDetails,
 };
 pub(crate) use self::legend::draw_legend;
 pub use self::tileset::{

@@ -25,7 +25,7 @@ const ROUTE_PARAMETERS: &[(&[&str], &str)] = &[
     ),
     (&["stats", "categorical"], "/zonal"),
     (&["tile_format", "tile_scale", "minzoom", "maxzoom"], "/tilejson.json"),
-    (&["table", "encoding", "title", "attribution"], "uploads"),
+    (&["table", "encoding", "geometry", "title", "attribution"], "uploads"),
 ];
 /// The style parameters that decide a raster's values at its own pixels.
 const FOR_VALUES: &[&str] = &[
@@ -65,7 +65,7 @@ pub enum StyleUse {
 }
 
 impl StyleUse {
-    fn reads(self, name: &str) -> bool {
+    pub(crate) fn reads(self, name: &str) -> bool {
         let selects = FOR_SELECTION.contains(&name) || FOR_OVERLAYS.contains(&name);
         match self {
             Self::Nothing => false,
@@ -73,7 +73,7 @@ impl StyleUse {
             Self::Statistics => {
                 selects || FOR_VALUES.contains(&name) || matches!(name, "attribute" | "fields")
             }
-            Self::Zonal => selects || FOR_VALUES.contains(&name),
+            Self::Zonal => selects || FOR_VALUES.contains(&name) || name == "attribute",
             Self::Features => selects || name == "fields",
             Self::Burning => FOR_VECTORS.contains(&name) && name != "fields",
         }

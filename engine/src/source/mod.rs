@@ -2,11 +2,13 @@
 
 mod archive;
 mod data_folder;
+mod database;
 mod discovery;
 mod format;
 mod linked;
 mod open;
 mod options;
+mod plain_table;
 mod raster;
 mod remote;
 mod snapshot;
@@ -41,7 +43,7 @@ pub(crate) use self::remote::{
 };
 pub(crate) use self::vector::{
     Batch, Derivation, FeatureFilter, FeatureTable, ImageScan, LonLat, PendingBuffer, Scan, Schema,
-    SchemaColumn, ShownFields, TableDetails, Visitor, numbers, texts,
+    SchemaColumn, ShownFields, TableDetails, Visitor, numbers, rename_apart, texts,
 };
 pub use self::vector::{FilterMask, VectorSource};
 
@@ -56,6 +58,8 @@ pub(crate) enum FileSource {
     Vector(Arc<VectorSource>),
     /// Features that are read as they are needed.
     Table(Arc<dyn FeatureTable>),
+    /// A table with no geometry, read into memory.
+    Rows(Arc<VectorSource>),
     /// An archive of pre-rendered tiles.
     Archive(Arc<TileArchive>),
 }

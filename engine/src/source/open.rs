@@ -11,6 +11,7 @@ use tilery_config::{AllowedPaths, Budget, Limits, Settings};
 use tilery_cubes::{ChunkCache, Cube};
 use tilery_decode::{DecodeError, OpenOptions, Raster, Source, describe_signature};
 use tilery_geo::Crs;
+use tilery_postgis::Databases;
 use tilery_remote::Object;
 use tilery_vector::ReadOptions;
 
@@ -33,6 +34,7 @@ use crate::Error;
 pub(crate) struct FileOpener {
     pub(crate) folder: DataFolder,
     pub(crate) remote: RemoteFiles,
+    pub(crate) databases: Arc<Databases>,
     /// The paths that definitions and `url=` may name.
     pub(crate) allowed: AllowedPaths,
     /// The paths that files served in place may link to: `allowed`, and everything served in place.
@@ -78,18 +80,20 @@ impl FileOpener {
         let served = settings.paths.iter().filter_map(|path| path.canonicalize().ok());
         let served = AllowedPaths::new(served.chain(allowed.iter().cloned()).collect());
         let remote = RemoteFiles::for_server(settings)?;
-        Ok(Self { served, ..Self::with(folder, remote, allowed, settings) })
+        let databases = Databases::for_server(settings);
+        let databases = databases.map_err(|error| Error::Unusable(format!("--allow: {error}")))?;
+        Ok(Self { served, ..Self::with(folder, (remote, databases), allowed, settings) })
     }
 
     /// An opener without restrictions, since a command runs with its user's own permissions.
     pub(crate) fn for_command(folder: DataFolder, settings: &Settings) -> Result<Self, Error> {
-        let remote = RemoteFiles::for_command(settings)?;
+        let remote = (RemoteFiles::for_command(settings)?, Databases::for_command(settings)?);
         Ok(Self { is_for_command: true, ..Self::with(folder, remote, vec!["/".into()], settings) })
     }
 
     fn with(
         folder: DataFolder,
-        remote: RemoteFiles,
+        (remote, databases): (RemoteFiles, Databases),
         allowed: Vec<PathBuf>,
         settings: &Settings,
     ) -> Self {
@@ -100,6 +104,7 @@ impl FileOpener {
         Self {
             folder,
             remote,
+            databases: Arc::new(databases),
             served: allowed.clone(),
             allowed,
             limits: *limits,
@@ -226,6 +231,9 @@ impl FileOpener {
         options: &LayerOptions,
         provenance: Provenance<'_>,
     ) -> Result<FileSource, Error> {
+        if options.is_plain_table()? {
+            return self.plain_table(source, options, provenance);
+        }
         if let Some(table) = self.large_vector_file(&source, options, provenance)? {
             return Ok(table);
         }
@@ -306,6 +314,7 @@ impl FileOpener {
             crs,
             table: options.table.clone(),
             encoding: options.encoding.clone(),
+            is_plain_table: false,
             sidecars: upload.is_none(),
             limits: self.limits,
             lease: self.vector_memory.lease(),

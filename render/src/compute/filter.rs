@@ -11,6 +11,7 @@ use tilery_decode::SampleType;
 use tilery_vector::{Column, Field, FieldType};
 
 use super::builder::Builder;
+use super::condition::necessary_condition;
 use super::interpreter::STRIDE;
 use super::operators::{Comparison, Operation};
 use super::syntax::{Inputs, Node, Trees, emit};
@@ -30,6 +31,7 @@ pub struct Filter {
     /// The indices of the fields that are used as strings.
     string_fields: Vec<usize>,
     used_fields: Vec<usize>,
+    necessary: tilery_vector::Condition,
 }
 
 #[derive(Debug)]
@@ -58,10 +60,12 @@ impl Filter {
         } else if tree.outputs != [FieldType::Boolean] {
             return Err(StyleError("it must be one comparison, such as pop > 1000".into()));
         }
+        let necessary = necessary_condition(&tree.nodes);
         let (nodes, exact) = split_off_exact(tree.nodes, schema.len())?;
         let fields = tree.inputs.iter().map(|&field| field as usize);
         Ok(Self {
             exact,
+            necessary,
             program: compile(&nodes)?,
             used_fields: fields.clone().collect(),
             string_fields: fields.filter(|&field| schema[field].1 == FieldType::Text).collect(),
@@ -71,6 +75,11 @@ impl Filter {
     /// The indices in the schema of the fields that the filter reads.
     pub fn fields(&self) -> &[usize] {
         &self.used_fields
+    }
+
+    /// A simpler condition that every feature which passes also meets, for a source to narrow its reads.
+    pub fn necessary_condition(&self) -> &tilery_vector::Condition {
+        &self.necessary
     }
 
     /// Whether each of `count` features passes. `fields` are those of the schema, in its order.

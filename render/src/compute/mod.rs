@@ -6,6 +6,7 @@
 mod algorithms;
 mod band_names;
 mod builder;
+mod condition;
 mod expression;
 mod filter;
 mod formula;

@@ -2,6 +2,7 @@
 
 use std::f64::consts::{FRAC_PI_2, LN_2, LN_10};
 
+pub(super) use tilery_vector::Comparison;
 use tilery_vector::FieldType;
 
 use self::Operation::{Bitwise, Compare, Integer, IsNull, Logic, Real, Select};
@@ -33,17 +34,6 @@ pub(super) enum Operation {
     Compare(Comparison),
     /// Whether a value of any type is null.
     IsNull,
-}
-
-/// A comparison operator.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Comparison {
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
 }
 
 impl Operation {

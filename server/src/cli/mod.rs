@@ -110,7 +110,7 @@ pub(crate) enum Command {
 
 #[derive(Debug, Args)]
 pub(crate) struct Serve {
-    /// Files, folders, URLs and bucket prefixes to serve in place; a layer's id is its file's stem
+    /// Files, folders, URLs, bucket prefixes and PostGIS databases to serve in place; a layer's id is its file's stem
     #[arg(value_name = "PATH|URL")]
     paths: Vec<String>,
     /// Add generated terrain, imagery, land cover and vector layers
@@ -143,7 +143,7 @@ pub(crate) struct Serve {
     /// An origin whose pages may read, * for any, or null for files; repeatable [default: loopback origins on a private server, else any]
     #[arg(long, value_name = "ORIGIN", help_heading = ACCESS)]
     cors_origin: Vec<String>,
-    /// A folder or URL prefix that layer definitions may name; repeatable
+    /// A folder, URL prefix or PostGIS database that layer definitions may name; repeatable
     #[arg(long, value_name = "PREFIX", help_heading = ACCESS)]
     allow: Vec<String>,
     /// Memory for finished tiles; 0 for none [default: 512MiB]

@@ -134,7 +134,7 @@ fn announce(State { engine, settings, .. }: &State, address: SocketAddr) -> std:
     for layer in layers
         .iter()
         .filter(|_| layers.len() <= MAX_ANNOUNCED_LAYERS)
-        .filter_map(|(_, layer)| layer.as_ref().ok())
+        .filter_map(|(_, layer)| layer.as_ref().ok().filter(|layer| !layer.is_plain_table()))
     {
         writeln!(out, "  http://{address}{}", routes::sample_tile_path(&layer.describe()))?;
     }

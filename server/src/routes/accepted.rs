@@ -27,7 +27,7 @@ pub(super) fn check(route: Route<'_>, method: &Method, query: Query<'_>) -> Resu
         }
         Route::Zonal { .. } => (StyleUse::Zonal, &["format", "stats", "categorical"]),
         Route::Of(_, LayerRoute::Description) if method == Method::PUT => {
-            (StyleUse::Nothing, &["crs", "table", "encoding", "title", "attribution"])
+            (StyleUse::Nothing, &["crs", "table", "encoding", "geometry", "title", "attribution"])
         }
         Route::Of(_, LayerRoute::Description | LayerRoute::Source)
         | Route::Layers

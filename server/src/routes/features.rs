@@ -1,10 +1,11 @@
 //! A vector layer's features, streamed as they are encoded.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use actix_web::web::Bytes;
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, FeatureFormat, Layer, Query, Style};
+use futures_util::{StreamExt, stream};
+use tilery_engine::{Engine, Error, FeatureFormat, Layer, Query, Style};
 use tokio::sync::mpsc;
 
 use super::{Reply, numbers};
@@ -56,14 +57,21 @@ pub(super) async fn export(
     // A thread of its own, since it waits for the client and must not use up a shared pool.
     let write = move || {
         let _permit = permit;
-        if let Err(error) = export.write(format, ChunkSender(sender.clone())) {
+        let mut out = BufWriter::new(ChunkSender(sender.clone()));
+        let written = export.write(format, &mut out).and_then(|()| out.flush());
+        // The start of a file that then failed is not sent, so that the error can have its status.
+        drop(out.into_parts());
+        if let Err(error) = written {
             sender.blocking_send(Err(error)).ok();
         }
     };
-    std::thread::Builder::new()
-        .name("export".into())
-        .spawn(write)
-        .map_err(tilery_engine::Error::from)?;
-    let body = futures_util::stream::poll_fn(move |context| chunks.poll_recv(context));
+    std::thread::Builder::new().name("export".into()).spawn(write).map_err(Error::from)?;
+    let first = chunks
+        .recv()
+        .await
+        .transpose()
+        .map_err(|error| error.downcast().unwrap_or_else(Error::from))?;
+    let body = stream::iter(first.map(Ok))
+        .chain(stream::poll_fn(move |context| chunks.poll_recv(context)));
     Ok(response.content_type(format.media_type()).streaming(body))
 }

@@ -65,6 +65,16 @@ impl Listed {
         let link = |rel, path: String| Link::new(rel, base.path_to(&path));
         let template =
             |rel, extension| link(rel, format!("{address}/tiles/{{z}}/{{x}}/{{y}}.{extension}"));
+        if layer.is_plain_table() {
+            let routes = [
+                ("self", ""),
+                ("statistics", "/statistics"),
+                ("features", "/features.geojson"),
+                ("source", "/source"),
+            ];
+            let links = routes.map(|(rel, route)| link(rel, format!("{address}{route}")));
+            return Self::Served { description, links: links.into() };
+        }
         let mut links = vec![
             link("self", address.clone()),
             template("tiles", description.extension),
@@ -158,6 +168,7 @@ pub(super) async fn put(
         crs: query.get("crs"),
         table: query.get("table"),
         encoding: query.get("encoding"),
+        geometry: query.get("geometry"),
         title: query.get("title"),
         attribution: query.get("attribution"),
     };

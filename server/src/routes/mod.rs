@@ -91,7 +91,7 @@ enum Route<'a> {
     Cog(titiler::Route<'a>),
     Style(&'a str),
     Of(LayerRef<'a>, LayerRoute<'a>),
-    Zonal { raster: &'a str, polygons: &'a str },
+    Zonal { source: &'a str, polygons: &'a str },
     Wmts(wmts::Route<'a>),
     Ogc(ogc::Route<'a>),
     Jobs(jobs::Route<'a>),
@@ -142,7 +142,7 @@ impl<'a> Route<'a> {
             ["overlay", operation, left, right, ref rest @ ..] => {
                 Self::under(LayerRef::Overlay(operation, [left, right]), rest)
             }
-            ["zonal", raster, polygons] => (Self::Zonal { raster, polygons }, "zonal"),
+            ["zonal", source, polygons] => (Self::Zonal { source, polygons }, "zonal"),
             ["wmts", ref rest @ ..] => Self::within(wmts::Route::of_service(rest), Self::Wmts),
             ["ogc", ref rest @ ..] => Self::within(ogc::Route::find(rest), Self::Ogc),
             ["jobs", ref rest @ ..] => Self::within(jobs::Route::find(rest), Self::Jobs),
@@ -287,8 +287,8 @@ async fn answer(
         ("GET" | "HEAD", Route::OpenApi) => openapi::current(request, state).await,
         ("GET" | "HEAD", Route::Layers) => layers::list(engine, state.base(request)).await,
         ("GET" | "HEAD", Route::Style(id)) => layers::style(engine, id).await,
-        ("GET" | "HEAD", Route::Zonal { raster, polygons }) => {
-            values::zonal(request, engine, raster, polygons).await
+        ("GET" | "HEAD", Route::Zonal { source, polygons }) => {
+            values::zonal(request, engine, source, polygons).await
         }
         ("GET" | "HEAD", Route::Wmts(route)) => wmts::answer(request, state, route).await,
         ("GET" | "HEAD", Route::Ogc(route)) => ogc::answer(request, state, route).await,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{
-    AtPoint, Engine, Layer, Query, Sampling, Statistics, Style, TimeSeries, ZonalRow,
-    ZonalStatistics,
+    AtPoint, Engine, Layer, Query, Sampling, Statistics, Style, TimeSeries, ZonalRow, ZonalTable,
+    ZoneRow,
 };
 
 use super::{Reply, numbers, run_blocking};
@@ -118,27 +118,36 @@ pub(super) async fn statistics(request: &HttpRequest, engine: &Engine, layer: &L
     Ok(HttpResponse::Ok().json(layer.statistics(engine.services(), query, sampling).await?))
 }
 
-/// A raster's statistics within each polygon.
+/// A row of zonal statistics: a raster's, or a vector layer's.
+#[derive(serde::Serialize, utoipa::ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "it only describes the response")]
+enum AnyZonalRow<'a> {
+    Pixels(Box<ZonalRow<'a>>),
+    Features(Box<ZoneRow<'a>>),
+}
+
+/// The statistics of a raster's pixels, or of a vector layer's features, within each polygon.
 ///
 /// CSV or GeoJSON is asked for by `format`, by an extension, or by the `Accept` header.
 #[utoipa::path(
-    get, path = "/zonal/{raster}/{polygons}", tag = "Analysis", operation_id = "zonal",
+    get, path = "/zonal/{source}/{polygons}", tag = "Analysis", operation_id = "zonal",
     params(
         ("format" = Option<String>, Query, pattern = "^(json|csv|geojson)$"),
         ("stats" = Option<String>, Query, description = "More statistics, such as median,std,majority,p90"),
         ("categorical" = Option<bool>, Query, description = "Adds classes: each value's share of a zone"),
         Style,
     ),
-    responses((status = 200, description = "The rows", content((Vec<ZonalRow> = "application/json"), ("text/csv"), ("application/geo+json")))),
+    responses((status = 200, description = "The rows", content((Vec<AnyZonalRow> = "application/json"), ("text/csv"), ("application/geo+json")))),
 )]
 pub(super) async fn zonal(
     request: &HttpRequest,
     engine: &Arc<Engine>,
-    raster: &str,
+    source: &str,
     polygons: &str,
 ) -> Reply {
-    let (query, raster) = (Query(request.query_string()), engine.catalog().layer(raster).await?);
-    raster.check_prefixes(query)?;
+    let (query, source) = (Query(request.query_string()), engine.catalog().layer(source).await?);
+    source.check_prefixes(query)?;
     let (polygons, extension) =
         match (engine.catalog().layer(polygons).await, polygons.rsplit_once('.')) {
             (Err(_), Some((id, extension @ ("csv" | "json" | "geojson")))) => {
@@ -146,13 +155,13 @@ pub(super) async fn zonal(
             }
             (layer, _) => (layer?, None),
         };
-    let (media_type, write): (_, fn(&ZonalStatistics) -> _) =
+    let (media_type, write): (_, fn(&ZonalTable) -> _) =
         match table_format(request, extension, &["json", "csv", "geojson"])? {
             "csv" => (CSV, |rows| Ok(rows.to_csv().into())),
-            "geojson" => ("application/geo+json", ZonalStatistics::to_geojson),
-            _ => ("application/json", ZonalStatistics::to_json),
+            "geojson" => ("application/geo+json", ZonalTable::to_geojson),
+            _ => ("application/json", ZonalTable::to_json),
         };
     let _permit = engine.admit_long_request()?;
-    let rows = raster.zonal(engine.services(), &polygons, query).await?;
+    let rows = source.zonal(engine.services(), &polygons, query).await?;
     Ok(HttpResponse::Ok().content_type(media_type).body(run_blocking(move || write(&rows)).await??))
 }

@@ -36,6 +36,12 @@ function layerRow(layer) {
   return h("li", { className: isShown ? "shown" : "" }, entry);
 }
 
+/** @param {Layer} layer */
+function tableRow({ title }) {
+  const mark = h("span", { className: "thumbnail" }, icon("layers"));
+  return h("li", { className: "entry" }, mark, caption(title, "Table with no geometry"));
+}
+
 /** @param {BrokenLayer} layer */
 function brokenRow({ id, error }) {
   const mark = h("span", { className: "thumbnail" }, icon("alert"));
@@ -51,14 +57,16 @@ export function showCatalog() {
     const layers = [...state.layers.values()].filter((layer) =>
       matches(`${layer.id} ${layer.title}`),
     );
+    const tables = state.tables.filter((layer) => matches(`${layer.id} ${layer.title}`));
     const broken = state.broken.filter((layer) => matches(layer.id));
     const rows = [
       ...layers.slice(0, MAX_ROWS).map(layerRow),
+      ...tables.slice(0, MAX_ROWS).map(tableRow),
       ...broken.slice(0, MAX_ROWS).map(brokenRow),
     ];
     const [total, left] = [
-      state.layers.size + state.broken.length,
-      layers.length + broken.length - rows.length,
+      state.layers.size + state.tables.length + state.broken.length,
+      layers.length + tables.length + broken.length - rows.length,
     ];
     search.hidden = total <= FEW && !search.value;
     fill(byId("catalog"), ...rows);

@@ -17,7 +17,7 @@ export function toId(text) {
 
 /** @param {string} id */
 export const isTaken = (id) =>
-  state.layers.has(id) || state.broken.some((layer) => layer.id === id);
+  state.layers.has(id) || [...state.tables, ...state.broken].some((layer) => layer.id === id);
 
 /** @param {string} id */
 export function freeId(id) {

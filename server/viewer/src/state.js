@@ -11,6 +11,8 @@ export const state = {
   writes: "open",
   /** @type {Map<string, Layer>} */
   layers: new Map(),
+  /** @type {Layer[]} Those with no geometry, which cannot go on the map. */
+  tables: [],
   /** @type {BrokenLayer[]} */
   broken: [],
   /** Rises whenever what the server draws may have changed. */
@@ -65,7 +67,10 @@ export async function catchUp() {
 /** Reads the list of layers again. What is on the map follows it. */
 export async function refresh() {
   listed = (await read("/layers")).layers;
-  state.layers = new Map(listed.flatMap((layer) => ("error" in layer ? [] : [[layer.id, layer]])));
+  const served = listed.flatMap((layer) => ("error" in layer ? [] : [layer]));
+  const maps = served.filter(({ kind }) => kind !== "table");
+  state.layers = new Map(maps.map((layer) => [layer.id, layer]));
+  state.tables = served.filter(({ kind }) => kind === "table");
   state.broken = listed.flatMap((layer) => ("error" in layer ? [layer] : []));
   const exists = (/** @type {Item} */ { key }) =>
     (isUnsaved(key) ? key.split("/").slice(1) : [key]).every((id) => state.layers.has(id));

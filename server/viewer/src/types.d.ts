@@ -1,7 +1,7 @@
 /** The parts of the server's descriptions that the page reads. */
 interface Layer {
   id: string;
-  kind: "raster" | "mosaic" | "cube" | "vector" | "stack" | "overlay" | "archive";
+  kind: "raster" | "mosaic" | "cube" | "vector" | "stack" | "overlay" | "archive" | "table";
   title: string;
   attribution?: string;
   bounds: Bounds;

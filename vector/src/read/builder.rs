@@ -25,6 +25,8 @@ pub(super) struct TableBuilder {
     pub ids: IdColumn,
     /// Whether the file says that its edges are great circles.
     pub is_spherical: bool,
+    /// Whether a CSV or Parquet file is read with no geometry.
+    pub is_plain_table: bool,
     pub notes: Notes,
     guessed_encoding: Option<&'static str>,
     range_check: RangeCheck,
@@ -106,6 +108,7 @@ impl TableBuilder {
             key,
             ids,
             is_spherical,
+            is_plain_table: false,
             notes,
             guessed_encoding,
             range_check,

@@ -32,6 +32,7 @@ mod source_key;
 mod stream;
 mod topojson;
 mod wkb;
+mod wkb_column;
 mod wkt;
 mod xml;
 
@@ -57,6 +58,7 @@ pub use self::sidecars::{companion_extensions, companion_files, without_gz};
 use self::sniff::{Format, HEAD_BYTES};
 pub(crate) use self::stream::Stream;
 use self::stream::Streaming;
+pub use self::wkb_column::read_wkb_column;
 use crate::error::{Result, invalid, listed, quoted};
 use crate::{FeatureIds, Field, Shapes, VectorError};
 
@@ -164,6 +166,8 @@ pub struct ReadOptions {
     pub table: Option<String>,
     /// The encoding of a Shapefile's attributes, or of text with no byte-order mark.
     pub encoding: Option<String>,
+    /// Whether the file is a plain table, whose rows get no geometry.
+    pub is_plain_table: bool,
     /// Whether to read the [`companion_files`].
     pub sidecars: bool,
     /// The limits that the file is held to.

@@ -4,7 +4,7 @@ use crate::Error;
 use crate::params::Query;
 
 /// Every row has these statistics, so asking for them adds nothing.
-const ALWAYS: [&str; 5] = ["count", "sum", "mean", "min", "max"];
+pub(super) const ALWAYS: [&str; 5] = ["count", "sum", "mean", "min", "max"];
 
 /// One statistic that `stats=` can add.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,7 +23,9 @@ pub(super) enum Statistic {
 
 /// What a request adds to each row.
 #[derive(Clone, Debug, Default)]
-pub(super) struct ZonalOptions {
+pub(crate) struct ZonalOptions {
+    /// Every statistic that was named, once, including those that each row has anyway.
+    pub(super) listed: Vec<String>,
     /// The requested statistics, each with its name as the request spelled it.
     pub(super) named: Vec<(String, Statistic)>,
     /// Whether rows list each value's share.
@@ -32,11 +34,34 @@ pub(super) struct ZonalOptions {
 
 impl ZonalOptions {
     /// Parses `stats` and `categorical`. The names are those of rasterstats, exactextract and TiTiler.
-    pub(super) fn from_query(query: Query<'_>) -> Result<Self, Error> {
-        let (lists, mut named) = (query.all("stats"), Vec::<(String, Statistic)>::new());
+    pub(crate) fn from_query(query: Query<'_>) -> Result<Self, Error> {
+        let categorical =
+            match query.get("categorical").map(|text| text.to_ascii_lowercase()).as_deref() {
+                None | Some("" | "false" | "0") => false,
+                Some("true" | "1") => true,
+                Some(other) => {
+                    return Err(Error::parameter(
+                        "categorical",
+                        format_args!("\"{other}\" is not true or false"),
+                    ));
+                }
+            };
+        Self::new(&query.all("stats"), categorical)
+    }
+
+    /// Each of `lists` is a name, or several with commas between.
+    pub(crate) fn new(lists: &[String], categorical: bool) -> Result<Self, Error> {
+        let (mut listed, mut named) = (Vec::new(), Vec::new());
         let names =
             lists.iter().flat_map(|list| list.split([',', ' '])).filter(|name| !name.is_empty());
-        for name in names.map(str::to_ascii_lowercase).filter(|name| !ALWAYS.contains(&&**name)) {
+        for name in names.map(str::to_ascii_lowercase) {
+            if listed.contains(&name) {
+                continue;
+            }
+            listed.push(name.clone());
+            if ALWAYS.contains(&&*name) {
+                continue;
+            }
             let percent = name.strip_prefix("percentile_").or(name.strip_prefix('p'));
             let statistic = match (&*name, percent.and_then(|percent| percent.parse().ok())) {
                 ("std" | "stdev", _) => Statistic::Std,
@@ -57,22 +82,25 @@ impl ZonalOptions {
                     ));
                 }
             };
-            if named.iter().all(|(known, _)| *known != name) {
-                named.push((name, statistic));
-            }
+            named.push((name, statistic));
         }
-        let categorical =
-            match query.get("categorical").map(|text| text.to_ascii_lowercase()).as_deref() {
-                None | Some("" | "false" | "0") => false,
-                Some("true" | "1") => true,
-                Some(other) => {
-                    return Err(Error::parameter(
-                        "categorical",
-                        format_args!("\"{other}\" is not true or false"),
-                    ));
-                }
-            };
-        Ok(Self { named, categorical })
+        Ok(Self { listed, named, categorical })
+    }
+
+    /// What a listed name stands for; `None` for one of [`ALWAYS`].
+    pub(super) fn statistic(&self, name: &str) -> Option<Statistic> {
+        self.named.iter().find(|(known, _)| known == name).map(|(_, statistic)| *statistic)
+    }
+
+    /// The names in `first`, and then the other listed ones.
+    pub(super) fn names(&self, first: &[&str]) -> Vec<String> {
+        let others = self.listed.iter().map(String::as_str).filter(|name| !first.contains(name));
+        first.iter().copied().chain(others).map(str::to_owned).collect()
+    }
+
+    /// The listed names, or with none those that each row has.
+    pub(crate) fn usual_or_listed(&self) -> Vec<String> {
+        self.names(if self.listed.is_empty() { &ALWAYS } else { &[] })
     }
 
     /// Whether pixel values are needed, beyond the sums of [`tilery_rasterize::Zones`].

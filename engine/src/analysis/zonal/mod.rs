@@ -1,6 +1,10 @@
 //! A raster's statistics over each polygon of a layer, weighted by each pixel's exact coverage.
+//! Those of a vector layer are in `features.rs`.
 
+mod feature_table;
+mod features;
 mod figures;
+mod frequencies;
 mod geojson;
 mod pixels;
 mod table;
@@ -12,9 +16,14 @@ use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::Zones;
 use tilery_render::{RasterBuffer, Stage};
 
-use self::figures::{Distribution, ZonalOptions};
+pub(crate) use self::feature_table::fields_beside;
+pub use self::feature_table::{ZonalTable, ZoneRow};
+pub(crate) use self::features::FeatureSummary;
+use self::figures::Distribution;
+pub(crate) use self::figures::ZonalOptions;
 use self::pixels::{GridReading, plan_grid_window};
-pub use self::table::{ZonalRow, ZonalStatistics};
+pub use self::table::ZonalRow;
+use self::table::ZonalStatistics;
 use super::pixel_geometry::geometry_on_pixels;
 use super::pixel_grid::{GridWindow, PixelGrid};
 use crate::Error;

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use tilery_vector::Value;
+use tilery_vector::{Column, Value};
 
-use super::figures::{Distribution, ZonalOptions};
+use super::figures::{ALWAYS, Distribution, ZonalOptions};
 use crate::Error;
 use crate::analysis::csv::{push_cell, push_value};
 use crate::analysis::ordered::Ordered;
@@ -116,6 +116,33 @@ impl ZonalStatistics {
                 properties: Ordered(fields.collect()),
             }
         })
+    }
+
+    /// The band of each of a polygon's rows.
+    pub(crate) fn bands(&self) -> &[String] {
+        &self.bands
+    }
+
+    /// For each band, a column for each of the named statistics.
+    pub(crate) fn columns(&self, names: &[String]) -> Vec<Column> {
+        let mut columns = vec![Vec::new(); self.bands.len() * names.len()];
+        for (row, band) in self.rows().zip((0..self.bands.len()).cycle()) {
+            let always = ALWAYS.into_iter().zip([
+                Some(row.count),
+                Some(row.sum),
+                row.mean,
+                row.min,
+                row.max,
+            ]);
+            let figures =
+                always.chain(row.requested.0.iter().map(|(name, value)| (&**name, *value)));
+            for (name, column) in names.iter().zip(&mut columns[band * names.len()..]) {
+                let figure =
+                    figures.clone().find(|(known, _)| known == name).and_then(|(_, value)| value);
+                column.push(figure.unwrap_or(f64::NAN));
+            }
+        }
+        columns.into_iter().map(Column::Real).collect()
     }
 
     /// The rows as a JSON array, with an object for each band of each polygon.

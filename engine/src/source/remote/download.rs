@@ -123,7 +123,7 @@ impl FileOpener {
             archive.download = Some(Arc::clone(&download.folder));
             return Ok(source);
         }
-        let vectors = if let FileSource::Vector(vectors) = &mut source {
+        let vectors = if let FileSource::Vector(vectors) | FileSource::Rows(vectors) = &mut source {
             Arc::get_mut(vectors)
         } else {
             None

@@ -7,6 +7,7 @@ use tilery_archive::Container;
 use tilery_config::{Sensitive, Settings, is_url};
 use tilery_decode::{DecodeError, OpenOptions, is_sidecar_name};
 use tilery_geo::Crs;
+use tilery_postgis::is_database_url;
 use tilery_remote::{
     Allowed, Bucket, Head, Listed, Listing, Location, Object, Remote, RemoteError, block_on,
 };
@@ -70,7 +71,8 @@ fn is_visible(file: &Listed) -> bool {
 impl RemoteFiles {
     pub(crate) fn for_server(settings: &Settings) -> Result<Self, Error> {
         let parse = |url: &Sensitive| Location::parse(url.reveal());
-        let prefixes = settings.allow_urls.iter().map(parse).collect::<Result<_, _>>();
+        let urls = settings.allow_urls.iter().filter(|url| !is_database_url(url.reveal()));
+        let prefixes = urls.map(parse).collect::<Result<_, _>>();
         let prefixes = prefixes.map_err(|error| Error::Unusable(format!("--allow: {error}")))?;
         Ok(Self::new(Remote::new(settings)?, Allowed::Within(prefixes), settings))
     }
@@ -197,7 +199,9 @@ impl FileOpener {
         } else if format == FileFormat::Raster || is_raster_name(&name_of(location)) {
             // A non-raster with a raster's extension is refused by the raster reader, not downloaded.
             Ok(RemoteContent::InPlace(FileSource::Raster(self.remote_raster(search, crs)?)))
-        } else if let Some(table) = self.ranged_vector_file(head, options)? {
+        } else if !options.is_plain_table()?
+            && let Some(table) = self.ranged_vector_file(head, options)?
+        {
             Ok(RemoteContent::InPlace(table))
         } else {
             self.download(head, &self.remote.allowed.and(location), named_by)

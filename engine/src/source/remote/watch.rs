@@ -7,6 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use tilery_postgis::Version;
 use tilery_remote::{Bucket, Listed, Listing, Object};
 use tokio::sync::oneshot;
 
@@ -30,6 +31,8 @@ pub struct Watch {
     expiry: Option<SystemTime>,
     /// For a prefix's mosaic, one listing replaces the checks of each file.
     listings: Vec<Arc<PrefixListing>>,
+    /// The version of a database's table that was opened.
+    table: Option<Arc<Version>>,
 }
 
 /// The files that were under a prefix when its mosaic was opened.
@@ -77,6 +80,10 @@ impl Watch {
         self
     }
 
+    pub(crate) fn of_table(version: Arc<Version>) -> Self {
+        Self { table: Some(version), ..Self::default() }
+    }
+
     pub(crate) fn of_listing(listing: Arc<PrefixListing>) -> Self {
         Self { listings: vec![listing], ..Self::default() }
     }
@@ -94,7 +101,10 @@ impl Watch {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.expiry.is_none() && self.files.is_empty() && self.listings.is_empty()
+        self.expiry.is_none()
+            && self.files.is_empty()
+            && self.listings.is_empty()
+            && self.table.is_none()
     }
 
     /// The size of the files that are read from local copies.
@@ -120,12 +130,16 @@ impl Watch {
     pub(crate) fn has_changed(&self) -> bool {
         self.files.iter().any(|(object, _)| object.has_changed())
             || self.expiry.is_some_and(|expiry| expiry <= SystemTime::now())
+            || self.table.as_ref().is_some_and(|table| table.has_changed())
             || self.sidecars.iter().any(|sidecars| sidecars.has_new_file())
             || self.listings.iter().any(|listing| listing.has_changed())
     }
 
     /// Revalidates the files or the listing, if their interval has passed.
     pub(crate) async fn check(&self) {
+        if let Some(table) = &self.table {
+            return table.check().await;
+        }
         let (answer, answered) = oneshot::channel::<()>();
         let listings_due = self.listings.iter().filter(|listing| listing.claim_check());
         let listings: Vec<_> = listings_due.cloned().collect();

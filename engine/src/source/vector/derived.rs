@@ -15,6 +15,8 @@ use crate::cache_key::CacheKey;
 pub(crate) enum Derivation<'a> {
     /// The features that fail this filter have no geometry.
     Filter(&'a str),
+    /// The features that fail this filter are left out.
+    Subset(&'a str),
     /// Every feature is buffered, or only the listed ones are and the rest have no geometry.
     Buffer(f64, Option<&'a [u32]>),
     /// A placeholder for a buffer. See [`PendingBuffer`].
@@ -44,6 +46,7 @@ impl VectorSource {
         let mut key = CacheKey::new(&self.fingerprint);
         match derivation {
             Derivation::Filter(text) => key.field("filter").field(text),
+            Derivation::Subset(text) => key.field("subset").field(text),
             Derivation::Buffer(metres, features) => {
                 key.field("buffer").field(metres).field(features)
             }

@@ -26,7 +26,11 @@ impl Schema<'_> {
     }
 
     /// `parameter` is the name under which errors are reported.
-    fn parse_filter(&self, parameter: &str, text: Option<&str>) -> Result<FeatureFilter, Error> {
+    pub(crate) fn parse_filter(
+        &self,
+        parameter: &str,
+        text: Option<&str>,
+    ) -> Result<FeatureFilter, Error> {
         let Some(text) = text else { return Ok(FeatureFilter::default()) };
         let parse = |as_numbers: bool| {
             let columns = self.columns.iter().map(|column| {

@@ -65,7 +65,7 @@ impl<'a> Schema<'a> {
     }
 
     /// The field or the key that a parameter names.
-    fn column(&self, parameter: &str, name: &str) -> Result<SchemaColumn<'a>, Error> {
+    pub(crate) fn column(&self, parameter: &str, name: &str) -> Result<SchemaColumn<'a>, Error> {
         let key =
             self.columns.get(self.field_count).filter(|key| key.name.eq_ignore_ascii_case(name));
         self.field(parameter, name).or_else(|error| key.copied().ok_or(error))

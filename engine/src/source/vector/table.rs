@@ -52,6 +52,11 @@ pub trait FeatureTable: std::fmt::Debug + Send + Sync {
         false
     }
 
+    /// The fingerprint, or for a table whose scans always give its newest rows, a hash that all its versions share.
+    fn identity(&self) -> blake3::Hash {
+        self.sample().fingerprint
+    }
+
     /// Bounding boxes in degrees that together hold all the features.
     fn covering_boxes(&self) -> Vec<Bounds> {
         self.sample().extent.iter().map(|extent| extent.0).collect()
@@ -88,6 +93,7 @@ pub struct TableDetails {
 
 /// Which features of a table are wanted, and which parts of them.
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a choice of its own")]
 pub struct Scan {
     /// A bounding box that the features touch, and its CRS.
     pub(crate) window: Option<(Bounds, Crs)>,
@@ -98,6 +104,8 @@ pub struct Scan {
     pub(crate) needs_ids: bool,
     /// Whether the batches must come from one thread, with their features in ascending position.
     pub(crate) is_ordered: bool,
+    /// Whether the window may hold much of the table, so that a tile's time limit does not apply.
+    pub(crate) is_long: bool,
     /// Tells the scan to stop, with any error.
     pub(crate) cancel: Cancel,
 }

@@ -102,7 +102,7 @@ fn variable(name: &str) -> (&'static str, Value) {
         "id" | "layer" | "collectionId" => {
             ("A layer's id. To read a stack, several separated by commas, from the bottom up", text)
         }
-        "left" | "right" | "raster" | "polygons" => ("A layer's id", text),
+        "left" | "right" | "source" | "polygons" => ("A layer's id", text),
         "op" => {
             ("The operation", json!({"type": "string", "enum": tilery_engine::operation_names()}))
         }

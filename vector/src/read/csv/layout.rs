@@ -30,11 +30,7 @@ struct Sample {
 
 impl Layout {
     pub(super) fn find(text: &str) -> Result<Self> {
-        let head = &text[..text.floor_char_boundary(SAMPLE_BYTES)];
-        let samples: Vec<Sample> = match declared_delimiter(head) {
-            Some((delimiter, start)) => vec![Sample::new(head, start, delimiter)],
-            None => DELIMITERS.iter().map(|&delimiter| Sample::new(head, 0, delimiter)).collect(),
-        };
+        let samples = samples(text);
         let candidates = samples.iter().filter_map(|sample| {
             let (header, location) = sample
                 .named_header()
@@ -51,13 +47,31 @@ impl Layout {
         let Some((sample, header, location)) = best else {
             return Err(without_coordinates(&samples));
         };
-        Ok(Self {
-            delimiter: sample.delimiter,
-            names: sample.rows[header].clone(),
-            location: location?,
-            body: sample.ends[header],
-            title_rows: header,
-        })
+        Ok(sample.layout(header, location?))
+    }
+
+    /// The layout of a table with no coordinates. Its delimiter splits the most rows as it does the header.
+    pub(super) fn of_plain_table(text: &str) -> Result<Self> {
+        let samples = samples(text);
+        let candidates =
+            samples.iter().filter_map(|sample| Some((sample, sample.first_full_row()?)));
+        let best = candidates.rev().max_by_key(|&(sample, header)| {
+            let width = sample.rows[header].len();
+            let fits =
+                |row: &&Vec<String>| row.len() > 1 && row.iter().skip(width).all(String::is_empty);
+            (sample.rows[header..].iter().filter(fits).count(), width)
+        });
+        let (sample, header) = best.ok_or_else(|| invalid!("the table has no header"))?;
+        Ok(sample.layout(header, Location::Nowhere))
+    }
+}
+
+/// The first rows as each possible delimiter splits them.
+fn samples(text: &str) -> Vec<Sample> {
+    let head = &text[..text.floor_char_boundary(SAMPLE_BYTES)];
+    match declared_delimiter(head) {
+        Some((delimiter, start)) => vec![Sample::new(head, start, delimiter)],
+        None => DELIMITERS.iter().map(|&delimiter| Sample::new(head, 0, delimiter)).collect(),
     }
 }
 
@@ -80,6 +94,24 @@ impl Sample {
             sample.ends.push(span.end);
         }
         sample
+    }
+
+    fn layout(&self, header: usize, location: Location) -> Layout {
+        let (delimiter, names) = (self.delimiter, self.rows[header].clone());
+        Layout { delimiter, names, location, body: self.ends[header], title_rows: header }
+    }
+
+    /// The first row that is not a title or a comment, which fill fewer cells than the usual row.
+    fn first_full_row(&self) -> Option<usize> {
+        let mut counts: Vec<_> = self.rows.iter().map(|row| filled(row)).collect();
+        counts.sort_unstable();
+        let usual = *counts.get(counts.len() / 2)?;
+        // pandas leaves its index column, the first, without a name.
+        let is_title = |row: &Vec<String>| {
+            let is_sparse = 2 * filled(row) <= usual || row.len() < usual;
+            !row[0].is_empty() && (is_sparse || row[0].starts_with("# "))
+        };
+        self.rows.iter().position(|row| !is_title(row))
     }
 
     /// The first row that names coordinates or a geometry.
@@ -192,7 +224,8 @@ fn without_coordinates(samples: &[Sample]) -> VectorError {
     match samples.iter().filter_map(Sample::table_header).max_by_key(|header| header.len()) {
         Some(header) => VectorError::NoFeatures(format!(
             "found a table with no coordinates, and the columns {}; expected a header with \
-             longitude and latitude, x and y, \"lat_lon\" for both in one column, or a column of WKT",
+             longitude and latitude, x and y, \"lat_lon\" for both in one column, or a column of WKT. \
+             To use it in a Join, upload it with ?geometry=none",
             listed(header)
         )),
         None => VectorError::Unrecognised,

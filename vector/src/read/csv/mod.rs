@@ -59,7 +59,8 @@ pub(super) fn read(
     builder: &mut TableBuilder,
 ) -> Result<(FileCrs, Vec<usize>)> {
     let text = text.trim_end_matches('\x1a');
-    let Layout { delimiter, names, location, body, title_rows } = Layout::find(text)?;
+    let Layout { delimiter, names, location, body, title_rows } =
+        if builder.is_plain_table { Layout::of_plain_table(text)? } else { Layout::find(text)? };
     if title_rows > 0 {
         builder.notes.add(format!("skipped {} above the header", counted(title_rows, "row")));
     }
@@ -114,7 +115,10 @@ pub(super) fn read(
 fn crs_of(location: Location, srid: Option<u32>) -> FileCrs {
     match (location, srid) {
         (_, Some(code)) => Crs::from_epsg(code).into(),
-        (Location::Pair { is_degrees: true, .. } | Location::Combined(_), _) => FileCrs::Implied,
+        (
+            Location::Pair { is_degrees: true, .. } | Location::Combined(_) | Location::Nowhere,
+            _,
+        ) => FileCrs::Implied,
         (Location::Pair { .. }, _) => FileCrs::Missing("x and y columns name no coordinate system"),
         (Location::Geometry(_), _) => FileCrs::Missing("the geometries name no coordinate system"),
     }
@@ -156,6 +160,8 @@ impl<'a> Sheet<'a> {
                     (Location::Geometry(_), Some(fault)) => {
                         out.end_or_reject(Err(fault), || part.line(row))?;
                     }
+                    (Location::Nowhere, Some(fault)) => return Err(fault.at(part.line(row))),
+                    (Location::Nowhere, None) => out.end_feature(GeometryType::Null)?,
                     (Location::Geometry(column), None) => {
                         let read = read_geometry(rows.cell(column), srid, out);
                         out.end_or_reject(read, || part.position(row, column))?;

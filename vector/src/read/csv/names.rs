@@ -13,6 +13,8 @@ pub(super) enum Location {
     },
     /// A latitude and a longitude in one column.
     Combined(usize),
+    /// The file is read as a plain table.
+    Nowhere,
 }
 
 /// Which coordinate comes first in a column that has both.

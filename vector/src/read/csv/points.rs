@@ -36,7 +36,7 @@ impl PointReader {
             (invalid!("found {}; expected {wanted}", quoted(cell)), Some(column))
         };
         match location {
-            Location::Geometry(_) => Ok(()),
+            Location::Geometry(_) | Location::Nowhere => Ok(()),
             Location::Pair { x, y, .. } => {
                 let (parse_x, parse_y) = (types.coordinate_parser(x)?, types.coordinate_parser(y)?);
                 let coordinate = |row, column, parse: &dyn Fn(&str) -> Option<f64>| {

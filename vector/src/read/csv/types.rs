@@ -257,8 +257,13 @@ fn typed_number(cell: &str, mark: DecimalMark) -> f64 {
 
 /// Whether a row is the header again, as in files that were joined, or the units under it.
 pub(super) fn is_heading(sheet: &Sheet<'_>, location: Location, row: usize) -> bool {
-    let (Location::Pair { x: column, .. } | Location::Combined(column)) = location else {
-        return false;
+    let column = match location {
+        Location::Pair { x: column, .. } | Location::Combined(column) => column,
+        Location::Nowhere => {
+            let mut cells = sheet.columns.iter().zip(&sheet.names);
+            return cells.all(|(cells, name)| cells.get(row).unwrap_or_default() == name);
+        }
+        Location::Geometry(_) => return false,
     };
     let is_unit = |cell: &str| {
         sheet.first_row + row == 0

@@ -63,7 +63,7 @@ fn kind_of(cell: &str, (location, column): (Location, usize)) -> (u32, bool) {
     let is_coordinate = match location {
         Location::Pair { x, y, .. } => column == x || column == y,
         Location::Combined(combined) => column == combined,
-        Location::Geometry(_) => false,
+        Location::Geometry(_) | Location::Nowhere => false,
     };
     let kind =
         answers.into_iter().fold(spelling(cell), |kind, answer| kind << 1 | u32::from(answer));

@@ -30,7 +30,8 @@ pub(super) struct Attribute {
 }
 
 pub(super) struct Plan {
-    pub geometry: Encoded,
+    /// `None` for a plain table.
+    pub geometry: Option<Encoded>,
     pub attributes: Vec<Attribute>,
     pub crs: FileCrs,
     /// The leaf columns of each row's west, south, east and north.
@@ -54,22 +55,23 @@ impl Plan {
         let find = |is_it: &dyn Fn(&TypePtr) -> bool| roots.iter().position(is_it);
         let primary = find(&|root| geo["primary_column"] == root.name())
             .or_else(|| find(&is_geometry))
-            .or_else(|| find(&is_plainly_wkb))
-            .ok_or_else(|| {
-                invalid!(
-                    "found Parquet with the columns {} and no geometry; expected GeoParquet",
-                    listed(roots.iter().map(|root| root.name()))
-                )
-            })?;
-        let described = &geo["columns"][roots[primary].name()];
-        builder.is_spherical = described["edges"] == "spherical" || is_geography(&roots[primary]);
+            .or_else(|| find(&is_plainly_wkb));
+        if primary.is_none() && !builder.is_plain_table {
+            return Err(invalid!(
+                "found Parquet with the columns {} and no geometry; expected GeoParquet. To use it \
+                 in a Join, upload it with ?geometry=none",
+                listed(roots.iter().map(|root| root.name()))
+            ));
+        }
+        let described =
+            primary.map_or(&Json::Null, |primary| &geo["columns"][roots[primary].name()]);
 
         let mut attributes = Vec::new();
         for (index, root) in roots.iter().enumerate() {
             let is_bbox = described["covering"]["bbox"]["xmin"][0] == root.name();
-            if index != primary && is_geometry(root) {
+            if Some(index) != primary && is_geometry(root) {
                 builder.notes.add(format!("left out the further geometry {}", quoted(root.name())));
-            } else if index != primary && !is_bbox {
+            } else if Some(index) != primary && !is_bbox {
                 let is_flat = |&leaf: &usize| schema.column(leaf).max_rep_level() == 0;
                 let leaf = leaves(schema, index).next().filter(|_| root.is_primitive());
                 let leaf = leaf.filter(is_flat);
@@ -83,6 +85,16 @@ impl Plan {
         if let Some(name) = gdal.as_ref().and_then(|schema| schema["fid"].as_str()) {
             builder.key = SourceKey::Field(name.into());
         }
+        let Some(primary) = primary.filter(|_| !builder.is_plain_table) else {
+            return Ok(Self {
+                geometry: None,
+                attributes,
+                crs: FileCrs::Implied,
+                covering: None,
+                geometry_types: BTreeSet::new(),
+            });
+        };
+        builder.is_spherical = described["edges"] == "spherical" || is_geography(&roots[primary]);
         let geometry = encoded(schema, primary, described["encoding"].as_str().unwrap_or("WKB"))?;
         let side = |name: &str| {
             let path = described["covering"]["bbox"][name].as_array()?;
@@ -94,7 +106,7 @@ impl Plan {
         let geometry_types =
             names.filter_map(|name| simple_type(name.split(' ').next()?).ok()).collect();
         Ok(Self {
-            geometry,
+            geometry: Some(geometry),
             attributes,
             crs: crs(file, described, &roots[primary]),
             covering,

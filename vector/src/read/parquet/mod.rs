@@ -16,8 +16,8 @@ use self::metadata::Plan;
 pub(super) use self::row_groups::RowGroups;
 pub use self::rows::{NestedRow, ParquetRows, PathStep};
 use super::builder::{FileCrs, TableBuilder};
-use crate::VectorError;
 use crate::error::{Result, invalid, quoted};
+use crate::{GeometryType, VectorError};
 
 impl From<ParquetError> for VectorError {
     fn from(error: ParquetError) -> Self {
@@ -64,8 +64,11 @@ fn read_group(
     // Every row takes a few bytes, and at least one in each column.
     builder.meter.cover(rows * (5 + plan.attributes.len()))?;
     guard::check_group(bytes, group, &builder.meter)?;
-    geometry::read(group, plan.geometry, &mut builder.geometries)
-        .map_err(|error| error.at("the geometry column"))?;
+    match plan.geometry {
+        Some(encoded) => geometry::read(group, encoded, &mut builder.geometries)
+            .map_err(|error| error.at("the geometry column"))?,
+        None => (0..rows).try_for_each(|_| builder.geometries.end_feature(GeometryType::Null))?,
+    }
     if builder.row() != first + rows {
         return Err(damaged(format_args!("found {} of {rows} geometries", builder.row() - first)));
     }

@@ -130,7 +130,7 @@ fn bounds_of(group: &RowGroupMetaData, plan: &Plan) -> Option<Bounds> {
             north: range(north)?[1],
         })
     };
-    let of_geometry = || match plan.geometry {
+    let of_geometry = || match plan.geometry? {
         Encoded::Native { x, y, .. } => of_leaves([x, y, x, y]),
         Encoded::Wkb(leaf) => {
             let all = group.column(leaf).geo_statistics()?.bounding_box()?;

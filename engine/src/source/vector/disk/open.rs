@@ -37,10 +37,14 @@ impl FileOpener {
         options: &LayerOptions,
         sidecars: bool,
     ) -> Result<ReadOptions, Error> {
+        if options.is_plain_table()? {
+            return Err(Error::parameter("geometry", "a table with no geometry is one file"));
+        }
         Ok(ReadOptions {
             crs: options.given_crs()?,
             table: options.table.clone(),
             encoding: options.encoding.clone(),
+            is_plain_table: false,
             sidecars,
             limits: self.limits,
             lease: self.vector_memory.lease(),

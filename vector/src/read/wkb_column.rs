@@ -1,0 +1,34 @@
+//! Reads geometry that does not come from a file, such as a database's column.
+
+use tilery_config::{Lease, Limits};
+
+use super::geometries::{Geometries, type_code, type_with_code};
+use super::meter::Meter;
+use super::{great_circles, wkb};
+use crate::error::Result;
+use crate::{GeometryType, Shapes};
+
+/// The geometry of cells of WKB or of nulls. If `is_spherical`, edges are great circles in degrees.
+pub fn read_wkb_column<'a>(
+    cells: impl Iterator<Item = Option<&'a [u8]>> + Clone,
+    is_spherical: bool,
+    limits: &Limits,
+) -> Result<Shapes> {
+    let bytes: usize = cells.clone().flatten().map(<[u8]>::len).sum();
+    let meter = Meter::new(limits, &Lease::default(), bytes as u64);
+    let mut geometries = Geometries::new(&meter);
+    for cell in cells {
+        let read = cell.map(|cell| wkb::read(cell, &mut geometries)).transpose()?;
+        geometries
+            .end_feature(read.map_or(GeometryType::Null, |(geometry_type, _)| geometry_type))?;
+    }
+    let shapes = geometries.drain();
+    if is_spherical { great_circles::densified(&shapes, &meter) } else { Ok(shapes) }
+}
+
+impl GeometryType {
+    /// What a type is read as, given its name in any case, such as `CURVEPOLYGON` or `POINTM`.
+    pub fn named(name: &str) -> Option<Self> {
+        type_with_code(type_code(name).or_else(|| type_code(name.strip_suffix('M')?))?).ok()
+    }
+}
