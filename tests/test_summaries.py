@@ -14,7 +14,7 @@ import shapely
 from PIL import Image
 from shapely import LineString, MultiPoint, Point, Polygon, box
 from support import cases
-from support.features import COUNTIES, geojson, window
+from support.features import COUNTIES, PLANE, geojson, window
 from support.server import Layer, environment, rgba, values
 
 
@@ -191,6 +191,7 @@ def test_a_summary_is_a_layer_that_follows_its_inputs(small, start):
     assert values(window(layer, "tif"))[0][0, 0, [0, 63]].tolist() == [1, 5.5]
     before = window(layer, "png")
     assert (rgba(before)[32, 9] != rgba(before)[32, 50]).any()
+    assert properties(layer, bbox="33,0,99,9", crs=PLANE, fields="sum") == [{"sum": 5.5}]
     assert layer.get("/statistics").json()["count"]["max"] == 3
     assert layer.get("/tiles/20/524288/524287.mvt").content
     assert "summary" in small.problem("DELETE", "/layers/trips", 409)

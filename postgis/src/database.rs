@@ -12,9 +12,11 @@ use futures_util::future::{Either, select, try_join};
 use parking_lot::Mutex;
 use tilery_config::{Limits, Settings};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
-use tokio::time::timeout;
-use tokio_postgres::Row;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_postgres::config::{ChannelBinding, SslMode};
+use tokio_postgres::error::Severity;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Row, RowStream};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::error::Result;
@@ -198,14 +200,33 @@ impl Database {
                 ),
                 _ => None,
             };
-            let client = &*connection.0.insert(self.connection(purpose).await?);
             let limit = match purpose {
-                Purpose::Long => return self.receive(client, statement, None, sender).await,
-                Purpose::Open(limit) => limit,
-                Purpose::Check | Purpose::Window => patience,
+                Purpose::Long => None,
+                Purpose::Open(limit) => Some(limit),
+                Purpose::Check | Purpose::Window => Some(patience),
             };
-            let receive = self.receive(client, statement, Some(limit), sender);
-            timeout(limit, receive).await.map_err(|_| self.too_slow())?
+            let mut is_retry = false;
+            let (rows, deadline) = loop {
+                let client = connection.0.insert(self.connection(purpose).await?);
+                let deadline = Instant::now() + limit.unwrap_or(patience);
+                match timeout_at(deadline, start(client, &statement, limit))
+                    .await
+                    .map_err(|_| self.too_slow())?
+                {
+                    Ok(rows) => break (rows, deadline),
+                    // A failover or a firewall may have ended the idle connections without a word.
+                    Err(error) if !is_retry && is_disconnection(&error) => {
+                        drop(connection.0.take().map(Object::take));
+                        drop(self.pool(purpose).retain(|_, _| false));
+                        is_retry = true;
+                    }
+                    Err(error) => return Err(PostgisError::of_client(&self.address, &error)),
+                }
+            };
+            if limit.is_none() {
+                return self.receive(rows, sender).await;
+            }
+            timeout_at(deadline, self.receive(rows, sender)).await.map_err(|_| self.too_slow())?
         };
         let outcome = match select(Box::pin(work), unwanted).await {
             Either::Left((outcome, _)) => outcome,
@@ -227,9 +248,13 @@ impl Database {
         }
     }
 
+    fn pool(&self, purpose: Purpose) -> &Pool {
+        if purpose == Purpose::Check { &self.checks } else { &self.reads }
+    }
+
     async fn connection(&self, purpose: Purpose) -> Result<Object> {
-        let pool = if purpose == Purpose::Check { &self.checks } else { &self.reads };
-        let waited = timeout(self.timing.statement() + self.timing.connect, pool.get()).await;
+        let waited =
+            timeout(self.timing.statement() + self.timing.connect, self.pool(purpose).get()).await;
         waited.map_err(|_| self.busy())?.map_err(|error| match error {
             PoolError::Backend(error) => PostgisError::of_client(&self.address, &error),
             _ => PostgisError::Failed(format!(
@@ -240,28 +265,10 @@ impl Database {
         })
     }
 
-    /// Settings are local to the transaction, so that a pooler such as `PgBouncer` passes none on.
-    async fn receive(
-        &self,
-        client: &Object,
-        Statement { text, parameters }: Statement,
-        limit: Option<Duration>,
-        sender: &mpsc::Sender<Message>,
-    ) -> Result<()> {
-        // The database's own limit is for a server that has died and cannot cancel.
-        let limit = limit
-            .map(|limit| format!("SET LOCAL statement_timeout = {}", limit.as_millis() + 1000));
-        let begin = format!(
-            "BEGIN READ ONLY; SET LOCAL timezone = 'UTC'; SET LOCAL extra_float_digits = 1; {}",
-            limit.unwrap_or_default()
-        );
+    /// Passes on a statement's rows, for as long as some keep coming.
+    async fn receive(&self, rows: RowStream, sender: &mpsc::Sender<Message>) -> Result<()> {
         let failed = |error| PostgisError::of_client(&self.address, &error);
         let patience = self.timing.statement();
-        // Both are sent before either is answered.
-        let started =
-            try_join(client.batch_execute(&begin), client.query_typed_raw(&text, parameters));
-        let ((), rows) =
-            timeout(patience, started).await.map_err(|_| self.too_slow())?.map_err(failed)?;
         let (mut rows, room) = (pin!(rows), Arc::new(Semaphore::new(BATCHES_AHEAD)));
         loop {
             let (mut batch, mut bytes) = (Vec::new(), 0);
@@ -302,6 +309,31 @@ impl Database {
             self.timing.limits.database_timeout()
         ))
     }
+}
+
+/// Starts a statement. Settings are local to its transaction, so that a pooler passes none on.
+async fn start(
+    client: &Object,
+    Statement { text, parameters }: &Statement,
+    limit: Option<Duration>,
+) -> Result<RowStream, tokio_postgres::Error> {
+    // The database's own limit is for a server that has died and cannot cancel.
+    let limit =
+        limit.map(|limit| format!("SET LOCAL statement_timeout = {}", limit.as_millis() + 1000));
+    let begin = format!(
+        "BEGIN READ ONLY; SET LOCAL timezone = 'UTC'; SET LOCAL extra_float_digits = 1; {}",
+        limit.unwrap_or_default()
+    );
+    let parameters: Vec<(&(dyn ToSql + Sync), _)> =
+        parameters.iter().map(|(value, sql_type)| (&**value as _, sql_type.clone())).collect();
+    // Both are sent before either is answered.
+    let ((), rows) =
+        try_join(client.batch_execute(&begin), client.query_typed_raw(text, parameters)).await?;
+    Ok(rows)
+}
+
+fn is_disconnection(error: &tokio_postgres::Error) -> bool {
+    error.as_db_error().is_none_or(|refusal| refusal.parsed_severity() == Some(Severity::Fatal))
 }
 
 impl std::fmt::Debug for Database {

@@ -2,7 +2,9 @@
 
 import collections
 import json
+import select
 import socket
+import socketserver
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -171,6 +173,32 @@ def test_connections_are_pooled_and_a_client_that_leaves_cancels_its_query(own, 
         seen.update(own.sql(sessions))
     # Two more may check for changes.
     assert len(seen) <= 5
+
+
+def test_connections_that_a_firewall_has_forgotten_fail_no_request(own, start):
+    forgettings = []
+
+    class Firewall(socketserver.BaseRequestHandler):
+        def handle(self):
+            born = len(forgettings)
+            with socket.create_connection(("127.0.0.1", own.port)) as far:
+                ends = {self.request: far, far: self.request}
+                while data := (ready := select.select(ends, [], [])[0][0]).recv(1 << 16):
+                    if len(forgettings) > born:
+                        return
+                    ends[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Firewall) as firewall:
+        firewall.daemon_threads = True
+        threading.Thread(target=firewall.serve_forever, args=(0.01,)).start()
+        try:
+            url = own.url().replace(f":{own.port}", f":{firewall.server_address[1]}")
+            layer = start("--allow", url, "--tile-cache", "0").define(source(url))
+            for _ in range(3):
+                forgettings.append(True)
+                assert rgba(layer.get(TILE)).any()
+        finally:
+            firewall.shutdown()
 
 
 def test_a_database_that_is_killed_under_load_gives_clear_errors_and_then_recovers(own, start):
