@@ -285,6 +285,34 @@ def test_files_without_time_are_dated_by_their_names(server, tmp_path):
     check(layer, CUBE.t2m[1], datetime="2021-06-30")
 
 
+def test_files_that_each_hold_one_level(server, tmp_path):
+    for level in range(2):
+        save(CUBE[["u"]].isel(level=level), tmp_path / f"u{level}.nc")
+    save(CUBE[["t2m"]].assign_coords(height=2), tmp_path / "v.nc")
+    layer = source(server, tmp_path)
+    described = layer.get().json()
+    assert [it["dimensions"] for it in described["variables"]] == [["time", "level"], ["time"]]
+    assert described["dimensions"]["level"] == {"values": [1000, 850], "units": "hPa"}
+    check(layer, CUBE.u[-1, 0])
+    check(layer, CUBE.u[-1, 1], sel="level=850")
+
+
+def test_a_level_or_a_lead_time_that_leaves_no_choice_needs_none(server, tmp_path):
+    for step in range(2):
+        lead = {"lead": ("lead", [step], {"units": "hours"})}
+        part = CUBE.isel(time=[step], level=0, drop=True).expand_dims("lead").assign_coords(lead)
+        save(part[["t2m"]].expand_dims(height=[2]), tmp_path / f"t{step}.nc")
+        save(part[["u"]].expand_dims(height=[10]), tmp_path / f"u{step}.nc")
+    layer = source(server, tmp_path)
+    check(layer, CUBE.t2m[1] + CUBE.u[1, 0], expression="t2m + u")
+
+
+def test_variables_named_like_bands(server, tmp_path):
+    layer = source(server, save(CUBE.rename(u="b11", v="b2"), tmp_path / "bands.nc"))
+    check(layer, CUBE.u[-1, 0] - CUBE.v[-1, 0] + CUBE.t2m[-1], expression="b11 - b2 + b1")
+    check(layer, CUBE.v[-1, 0], bands="b2")
+
+
 def test_packed_files(cpu_server, path, tmp_path):
     both = io.BytesIO()
     with zipfile.ZipFile(both, "w", zipfile.ZIP_DEFLATED) as archive:

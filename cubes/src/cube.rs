@@ -126,6 +126,11 @@ impl Cube {
         zarr::MARKERS.iter().any(|key| folder.join(key).is_file())
     }
 
+    /// Whether a file of this name makes its folder part of a Zarr store.
+    pub fn is_zarr_marker(name: &std::ffi::OsStr) -> bool {
+        zarr::MARKERS.iter().any(|key| name == *key)
+    }
+
     /// Whether a file is a zip that holds a Zarr store.
     pub fn is_zarr_zip(source: &Arc<Source>) -> bool {
         ZipStore::is_in(source)

@@ -58,7 +58,9 @@ impl Titiler {
             None if let Some(named) = &cog.array => {
                 let mut described = Bands::default();
                 described.names = band_descriptions(&named.array);
-                params.band_labels(&described, names)
+                // A variable's bands are numbered anew once `bidx` has chosen them.
+                let labels = params.band_labels(&described, names).into_iter().zip(1_u32..);
+                labels.map(|((_, described), number)| (format!("b{number}"), described)).collect()
             }
             None => params.band_labels(cog.rasters.bands(), names),
             Some(assets) => {

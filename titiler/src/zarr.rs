@@ -187,7 +187,9 @@ async fn coordinate(cube: &Cube, group: &str, name: &str) -> Result<Value, Error
         };
         let (data, attrs): (Vec<_>, _) =
             ((0..coordinate.count()).map(value).collect(), attrs(&variable.attributes));
-        Ok(json!({"dims": dims(&variable), "attrs": attrs, "data": data, "name": variable.name()}))
+        let mut own = json!({"dims": dims(&variable), "attrs": attrs, "data": data});
+        (own["coords"], own["name"]) = (json!({variable.name(): own}), variable.name().into());
+        Ok(own)
     })
     .await
 }

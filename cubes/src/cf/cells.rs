@@ -65,8 +65,10 @@ pub(super) fn place_cells(pair: Pair<'_>, shared: &SharedGrids) -> Result<Grid, 
         if let Some(axes) = as_axes(&lons, &lats, width) {
             return Ok(Placement::from_axes(Crs::wgs84(), axes)?);
         }
+        let fill = undeclared_fill(&lons, &lats);
         let checked = |(&lon, &lat): (&f64, &f64)| {
-            if lon.abs() <= 720.0 && lat.abs() <= 90.0 { (lon, lat) } else { (f64::NAN, f64::NAN) }
+            let is_given = lon.abs() <= 720.0 && lat.abs() <= 90.0 && Some((lon, lat)) != fill;
+            if is_given { (lon, lat) } else { (f64::NAN, f64::NAN) }
         };
         let size = (columns.len as u32, rows.len as u32);
         Ok(Placement::from_cells(Crs::wgs84(), lons.iter().zip(&lats).map(checked), size)?)
@@ -76,6 +78,14 @@ pub(super) fn place_cells(pair: Pair<'_>, shared: &SharedGrids) -> Result<Grid, 
         placement: shared.get_or_make(identity, place)?,
         identity,
     })
+}
+
+/// The place that NEMO and others give the cells that they leave out, such as blocks of land. No two
+/// cells in a row truly lie there.
+fn undeclared_fill(lons: &[f64], lats: &[f64]) -> Option<(f64, f64)> {
+    let is_repeated =
+        |fill| lons.windows(2).zip(lats.windows(2)).any(|(x, y)| x == [fill; 2] && y == x);
+    [0.0, -1.0].into_iter().find(|&fill| is_repeated(fill)).map(|fill| (fill, fill))
 }
 
 /// The grid's axes, if every row has the same longitudes and every column the same latitudes.

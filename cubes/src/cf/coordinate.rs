@@ -96,6 +96,12 @@ impl Coordinate {
         matches!(self.values, Values::Indices(_))
     }
 
+    /// Whether the values are times or lengths of time.
+    pub fn is_temporal(&self) -> bool {
+        !self.times().is_empty()
+            || TimeUnits::parse(&format!("{} since 2000-01-01", self.units), None).is_some()
+    }
+
     /// The value at an index below [`Self::count`]. A missing one is NaN.
     pub fn label(&self, index: u64) -> Label<'_> {
         match &self.values {
@@ -117,7 +123,7 @@ impl Coordinate {
 pub struct Axis {
     /// The dimension's name.
     pub name: String,
-    /// The dimension's position among the variable's. `None` for the time of a variable that has one.
+    /// The dimension's position among the variable's. `None` for a scalar coordinate.
     pub position: Option<usize>,
     /// The values. Variables that share a dimension share these.
     pub coordinate: Arc<Coordinate>,
@@ -130,6 +136,18 @@ fn time_units(variable: &Variable) -> Option<TimeUnits> {
 fn is_text_time(variable: &Variable) -> bool {
     variable.data_type == DataType::Text
         && ["time", "times"].iter().any(|name| variable.name().eq_ignore_ascii_case(name))
+}
+
+/// Whether a variable is one number that gives a level, or a member of an ensemble.
+fn is_scalar_level(variable: &Variable) -> bool {
+    const NAMES: [&str; 8] =
+        ["level", "lev", "plev", "pressure_level", "depth", "height", "number", "realization"];
+    let text = |name| variable.attributes.text(name);
+    variable.dimensions.is_empty()
+        && variable.sample().is_some()
+        && (text("axis") == Some("Z")
+            || text("positive").is_some()
+            || NAMES.contains(&variable.name()))
 }
 
 /// The coordinates that have been read, by their paths.
@@ -182,6 +200,13 @@ impl Coordinates {
                 }),
             };
             others.push(Axis { name: name_of(position), position: Some(position), coordinate });
+        }
+        // Files that each hold one level are told apart by it.
+        for found in lookup.named_by(variable, "coordinates") {
+            if is_scalar_level(found) && others.iter().all(|axis| axis.name != found.name()) {
+                let (name, coordinate) = (found.name().into(), self.read(found)?);
+                others.push(Axis { name, position: None, coordinate });
+            }
         }
         Ok((time, others))
     }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use tilery_config::{Limits, Sensitive};
-use tilery_cubes::Cube;
 use tilery_postgis::{Address, SpatialColumn};
 use tilery_remote::Location;
 
@@ -14,7 +13,7 @@ use super::entry::{Entry, Origin};
 use crate::Error;
 use crate::source::{
     LayerOptions, PackedRasters, find_files, is_cube_name, is_data_name, is_raster_name,
-    keep_allowed_folders,
+    is_zarr_store, keep_allowed_folders,
 };
 
 /// A file that is served in place, or one table of a file that has several.
@@ -106,7 +105,7 @@ impl Catalog {
         for path in arguments {
             let failed = |error| Error::Unusable(format!("{}: {error}", path.display()));
             let path = std::path::absolute(path).map_err(failed)?;
-            if path.metadata().map_err(failed)?.is_dir() && !Cube::is_zarr_folder(&path) {
+            if path.metadata().map_err(failed)?.is_dir() && !is_zarr_store(&path) {
                 let root = self.store().root();
                 let mut files = find_files(&path, root, is_data_name).map_err(failed)?;
                 let allowed = self.files().served.and_named(&path).map_err(failed)?;

@@ -66,13 +66,14 @@ impl Layer {
     /// A layer with no saved style.
     pub fn new(id: &str, options: LayerOptions, source: SharedSource) -> Self {
         let features = source.feature_count();
+        let steps = source.rasters().and_then(|rasters| Some(rasters.cube()?.step_count()));
         Self {
             id: id.into(),
             address: format!("/layers/{id}"),
             options,
             source,
             style: Parameters::default(),
-            image_styles: StyleCache::new(features),
+            image_styles: steps.map_or_else(|| StyleCache::new(features), StyleCache::for_steps),
             feature_styles: StyleCache::new(features),
         }
     }

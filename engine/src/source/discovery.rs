@@ -32,6 +32,11 @@ pub(crate) fn is_cube_name(path: &Path) -> bool {
             && (name.contains("grb") || name.starts_with("wrfout_")))
 }
 
+/// Whether a folder is a Zarr store. One that has no root group is known by its name.
+pub(crate) fn is_zarr_store(folder: &Path) -> bool {
+    has_extension(folder, &["zarr"]) || Cube::is_zarr_folder(folder)
+}
+
 /// Whether the path is that of a raster, a gzipped one, or a zip, which may hold some.
 pub(crate) fn may_hold_rasters(path: &Path) -> bool {
     has_extension(path, &["zip"]) || is_raster_name(&without_gz(path))
@@ -54,7 +59,7 @@ pub(crate) fn is_data_name(path: &Path) -> bool {
 }
 
 /// The wanted files in and below a folder, sorted, except hidden ones and those in `skipped`.
-/// A Zarr store counts as one file, if cubes are wanted.
+/// A Zarr store counts as one file, and is not searched.
 pub(crate) fn find_files(
     folder: &Path,
     skipped: &Path,
@@ -77,18 +82,21 @@ pub(crate) fn find_files(
                 continue;
             }
         };
-        let visible = entries
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
-        let first_new = waiting.len();
-        for entry in visible {
-            let path = entry.path();
+        let (first_new, first_file) = (waiting.len(), files.len());
+        for entry in entries.into_iter().flatten().flatten() {
+            let (name, path) = (entry.file_name(), entry.path());
+            if Cube::is_zarr_marker(&name) {
+                waiting.truncate(first_new);
+                files.truncate(first_file);
+                files.extend(wants_stores.then_some(current));
+                break;
+            } else if name.as_encoded_bytes().starts_with(b".") {
+                continue;
+            }
             // The entry's own type costs no system call, but does not follow a link.
-            if !entry.file_type().is_ok_and(|kind| kind.is_file()) && path.is_dir() {
-                let is_store = wants_stores && Cube::is_zarr_folder(&path);
-                if is_store { &mut files } else { &mut waiting }.push(path);
+            let is_folder = !entry.file_type().is_ok_and(|kind| kind.is_file()) && path.is_dir();
+            if is_folder && !(wants_stores && has_extension(&path, &["zarr"])) {
+                waiting.push(path);
             } else if is_wanted(&path) {
                 files.push(path);
             }

@@ -22,7 +22,7 @@ use tilery_decode::Source;
 pub(crate) use self::archive::{TileArchive, archive_tms};
 pub(crate) use self::data_folder::{DEMO, DERIVED, DataFolder};
 pub(crate) use self::discovery::{
-    find_files, is_cube_name, is_data_name, is_raster_name, keep_allowed_folders,
+    find_files, is_cube_name, is_data_name, is_raster_name, is_zarr_store, keep_allowed_folders,
 };
 pub(crate) use self::format::{FileFormat, read_signature};
 

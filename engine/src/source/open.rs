@@ -361,16 +361,14 @@ impl FileOpener {
         }
     }
 
-    /// Opens the rasters in a local folder or zip as a mosaic, if `--allow` allows it.
+    /// Opens the rasters in a local folder or zip as a mosaic, or else its cubes as one, if `--allow`
+    /// allows it.
     pub(crate) fn folder_mosaic(
         &self,
         url: &str,
         crs: Option<&Crs>,
     ) -> Result<Arc<RasterSource>, Error> {
         self.permit(url)?;
-        if let Some(cube) = self.folder_cube(local_path(url), crs)? {
-            return Ok(cube);
-        }
         // Links stay in the path, so that listing it again follows one that was repointed.
         let folder = &std::path::absolute(local_path(url))?;
         let (listing, stamped) = FolderListing::of(folder, &self.folder.root)
@@ -405,7 +403,10 @@ impl FileOpener {
             listed.iter().map(|(path, stamp)| (name(path), Some(*stamp))).collect();
         let root = FolderRoot::Local(folder.clone());
         let found = Folder { root, crs: crs.cloned(), is_stale: Arc::default() };
-        let mut mosaic = self.indexed_mosaic(found, &listed, others)?;
+        let mut mosaic = match self.indexed_mosaic(found, &listed, others) {
+            Err(error) => return self.folder_cube(folder, crs)?.ok_or(error),
+            Ok(mosaic) => mosaic,
+        };
         mosaic.changes.push(ChangeCheck(Box::new(move || listing.has_changed())));
         Ok(Arc::new(mosaic))
     }

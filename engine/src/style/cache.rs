@@ -11,6 +11,9 @@ use crate::threads::blocking;
 /// A layer forgets its styles beyond either limit, so that clients cannot fill memory with them.
 const MAX_STYLES: usize = 64;
 const MAX_FEATURE_ENTRIES: usize = 16 << 20;
+/// The same for a cube.
+const MAX_CUBE_STYLES: usize = 1024;
+const MAX_STEP_ENTRIES: usize = 1 << 20;
 
 /// Compiled styles by format and query. A full map is cleared.
 #[derive(Debug)]
@@ -25,6 +28,11 @@ impl<T: Send + 'static> StyleCache<T> {
     /// A cache for a layer whose styles hold an entry for each of `feature_count` features.
     pub(crate) fn new(feature_count: usize) -> Self {
         Self::with_capacity((MAX_FEATURE_ENTRIES / feature_count.max(1)).clamp(8, MAX_STYLES))
+    }
+
+    /// A cache for a cube, where each step that is played is a style, and a style may hold all `steps`.
+    pub(crate) fn for_steps(steps: usize) -> Self {
+        Self::with_capacity((MAX_STEP_ENTRIES / steps).clamp(8, MAX_CUBE_STYLES))
     }
 
     /// A cache of up to `capacity` styles for each format.

@@ -12,10 +12,12 @@ pub struct BandNames<'a> {
     pub bands: Vec<(&'a str, u32)>,
     /// Each field's band, name and bits, which lie among the lowest 32.
     pub bit_fields: Vec<(u32, &'a str, Range<u32>)>,
+    /// Whether a band that is called `b4` comes before the fourth, as a cube's variables do.
+    pub prefers_names: bool,
 }
 
 impl BandNames<'_> {
-    /// The band that a word names. `b4` is always the fourth. Otherwise an exact name comes first, so
+    /// The band that a word names. `b4` is the fourth. Otherwise an exact name comes first, so
     /// `B04` is the band that is so described; and then a name in any case.
     pub fn find(&self, word: &str) -> Option<u32> {
         let position = |digits: &str| digits.parse::<u32>().ok()?.checked_sub(1);
@@ -33,7 +35,8 @@ impl BandNames<'_> {
                 .and_then(position)
                 .filter(|_| !self.bands.iter().any(|(name, _)| is_numbered(name)))
         };
-        plain.or(named.map(|(_, band)| *band)).or_else(spelled)
+        let named = named.map(|(_, band)| *band);
+        named.filter(|_| self.prefers_names).or(plain).or(named).or_else(spelled)
     }
 
     /// The band and the bits that a word such as `qa_pixel.cloud` names. `None` unless the word starts

@@ -166,6 +166,7 @@ pub(super) fn expression(bytes: &[u8]) -> bool {
     let names = tilery_render::BandNames {
         bands: vec![("red", 0), ("B8", 1)],
         bit_fields: vec![(1, "cloud", 3..4), (1, "all", 0..32)],
+        prefers_names: false,
     };
     let maths = Expression::parse(&text, &names, &limits).and_then(|parsed| {
         parsed.compile(&[], true).map(|compiled| run(compiled, parsed.bands().len()))

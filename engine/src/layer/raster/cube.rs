@@ -27,7 +27,7 @@ pub(super) fn cube_details(
             title: if map.title.is_empty() { &map.name } else { &map.title }.clone(),
             units: Some(map.units.clone()).filter(|units| !units.is_empty()),
             dimensions: time
-                .chain(map.axes.iter().map(|axis| &*axis.name))
+                .chain(listed_axes(variable).map(|axis| &*axis.name))
                 .map(str::to_owned)
                 .collect(),
             datetimes: (!variable.has_times_of(dated)).then(|| datetimes(variable)),
@@ -55,6 +55,12 @@ fn time_name(variable: &CubeVariable) -> Option<&str> {
     Some(variable.map().time.as_ref().map_or("time", |time| &time.name))
 }
 
+/// A variable's other dimensions, and the scalar coordinates in which its files differ.
+fn listed_axes(variable: &CubeVariable) -> impl Iterator<Item = &Axis> {
+    let axes = variable.map().axes.iter();
+    axes.filter(|axis| axis.position.is_some() || variable.varies_in(&axis.name))
+}
+
 fn datetimes(variable: &CubeVariable) -> Vec<String> {
     let is_listed = variable.times().nth(MAX_DATES).is_none();
     variable.times().take_while(|_| is_listed).map(|time| time.to_string()).collect()
@@ -69,8 +75,12 @@ fn dimensions(cube: &CubeSource) -> IndexMap<String, DimensionDetails> {
             .or_insert_with(|| DimensionDetails { values: times.collect(), units: None });
     }
     let (mut coordinates, mut labels) = (HashSet::new(), HashSet::new());
-    let parts = cube.variables.iter().flat_map(|variable| &variable.parts);
-    for Axis { name, coordinate, .. } in parts.flat_map(|part| &part.map.axes) {
+    let axes = cube.variables.iter().flat_map(|variable| {
+        let listed: Vec<_> = listed_axes(variable).map(|axis| &axis.name).collect();
+        let all = variable.parts.iter().flat_map(|part| &part.map.axes);
+        all.filter(move |axis| listed.contains(&&axis.name))
+    });
+    for Axis { name, coordinate, .. } in axes {
         if !coordinates.insert(Arc::as_ptr(coordinate)) {
             continue;
         }

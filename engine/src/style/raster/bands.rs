@@ -111,7 +111,7 @@ pub(super) fn band_names(rasters: &RasterSource) -> BandNames<'_> {
     names.extend(unnamed);
     let fields = rasters.model.bit_fields.iter();
     let bit_fields = fields.map(|(band, field)| (*band, &*field.name, field.bits())).collect();
-    BandNames { bands: names, bit_fields }
+    BandNames { bands: names, bit_fields, prefers_names: rasters.model.cube.is_some() }
 }
 
 /// The layer's alpha band, unless a file of a mosaic lacks one.

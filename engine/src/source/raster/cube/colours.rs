@@ -3,7 +3,7 @@
 use tilery_cubes::MapVariable;
 
 /// A ramp, whether zero belongs in its middle, and the words that call for it. The first match counts.
-const RAMPS: [(&str, bool, &[&str]); 9] = [
+const RAMPS: [(&str, bool, &[&str]); 10] = [
     ("rdbu_r", true, &["anomal", "difference", "tendency"]),
     ("twilight", false, &["direction"]),
     (
@@ -14,6 +14,7 @@ const RAMPS: [(&str, bool, &[&str]); 9] = [
     ("rdbu_r", true, &["vorticity", "divergence", "vertical velocity", "x wind", "y wind"]),
     ("rdylbu_r", false, &["temperature"]),
     ("ylgnbu", false, &["precip", "rain", "humidity", "moisture", "wetness", "runoff"]),
+    ("ylgnbu", false, &["pr ", "prcp", "tp "]),
     ("ice", false, &["sea ice", "ice concentration", "ice cover", "snow"]),
     ("haline", false, &["salinity"]),
     ("turbo", false, &["reflectivity"]),

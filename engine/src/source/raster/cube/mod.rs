@@ -6,6 +6,7 @@
 mod array;
 mod choice;
 mod colours;
+mod names;
 mod open;
 mod sel;
 mod slice;
@@ -78,6 +79,11 @@ impl CubeSource {
             .find(|variable| variable.map().name == path)
             .or_else(|| all().find(|variable| variable.map().variable.path == path))
             .or_else(|| all().find(|variable| variable.map().name.eq_ignore_ascii_case(path)))
+    }
+
+    /// The most steps that any variable has, and at least one.
+    pub(crate) fn step_count(&self) -> usize {
+        self.variables.iter().map(|variable| variable.steps.len()).fold(1, usize::max)
     }
 
     pub(super) fn has_time(&self) -> bool {

@@ -16,7 +16,9 @@ use super::variable::{CubeVariable, FileMaps};
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::period::Period;
-use crate::source::discovery::{find_files, is_cube_name, is_raster_name, keep_allowed_folders};
+use crate::source::discovery::{
+    find_files, is_cube_name, is_raster_name, is_zarr_store, keep_allowed_folders,
+};
 use crate::source::open::{Provenance, unreadable};
 use crate::source::remote::{Ownership, RemoteFile, Watch};
 use crate::source::{FileOpener, FileSource};
@@ -224,7 +226,7 @@ impl FileOpener {
 
 /// The cubes in a folder, unless it has none or has rasters.
 fn list_cubes(folder: &Path, skipped: &Path) -> Option<Vec<PathBuf>> {
-    if Cube::is_zarr_folder(folder) {
+    if is_zarr_store(folder) {
         return Some(vec![folder.to_owned()]);
     }
     let paths =

@@ -61,6 +61,15 @@ impl CubeVariable {
         Arc::ptr_eq(&self.steps, &other.steps) || self.times().eq(other.times())
     }
 
+    /// Whether a dimension has several values. A run or a lead time that has one in each file does not
+    /// count, since the valid time tells those files apart.
+    pub(crate) fn varies_in(&self, dimension: &str) -> bool {
+        let axes = self.parts.iter().flat_map(|part| &part.map.axes);
+        let mut all = axes.filter(|axis| axis.name == dimension).map(|axis| &*axis.coordinate);
+        let Some(first) = all.clone().next() else { return false };
+        all.any(|own| own.count() > 1 || !(own.is_temporal() || own.label(0) == first.label(0)))
+    }
+
     /// The parts that have data at a time, each with the index of that time, the last file first.
     pub(super) fn at(&self, time: Option<Timestamp>) -> Vec<(&Arc<Part>, u64)> {
         let Some(time) = time.filter(|_| !self.steps.is_empty()) else {
