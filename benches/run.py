@@ -22,10 +22,11 @@ from styles import StyleBench
 from summaries import measure_trips
 from traffic import TrafficBench
 from vectors import VectorBench, write_counties
+from weather import TILES, CubeBench, write_cubes
 
 PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors", "overlay", "seed"]
 PARTS += ["first-sight", "seed-archive", "composite", "earlier"]
-PARTS += ["cloud-free", "many-files", "deep-stack"]
+PARTS += ["cloud-free", "many-files", "deep-stack", "cubes"]
 PARTS += ["buildings"]
 PARTS += ["trips"]
 DECODERS = [("deflate", "own"), ("deflate", "nvcomp"), ("zstd", "nvcomp"), ("lzw", "own")]
@@ -84,6 +85,9 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
             SatelliteBench(*common, *scene_of(args), *timing).measure_many_files()
         case "deep-stack":
             SatelliteBench(*common, *scene_of(args), *timing).measure_deep_stack()
+        case "cubes":
+            cubes = write_cubes(args.inputs / "bmng.jpg", args.scenes.resolve())
+            CubeBench(*common, cubes, TILES, *timing).run(args.gpu)
         case "styles":
             StyleBench(*common, *companions_of(args), *timing).run(args.gpu)
         case "earlier" if args.earlier:
