@@ -1,5 +1,6 @@
 //! Feeds our own parsers arbitrary input: under libFuzzer, and briefly from a seed as tests.
 
+mod arrays;
 #[cfg(fuzzing)]
 mod guided;
 mod jp2_seeds;
@@ -18,9 +19,11 @@ struct Target {
 }
 
 impl Target {
-    const ALL: [Self; 16] = [
+    const ALL: [Self; 18] = [
         Self { name: "tiff", seeds: seeds::tiffs, run: targets::raster },
         Self { name: "jp2", seeds: jp2_seeds::files, run: targets::raster },
+        Self { name: "netcdf", seeds: arrays::files, run: arrays::file },
+        Self { name: "zarr", seeds: arrays::stores, run: arrays::store },
         Self { name: "vrt", seeds: linked::vrts, run: linked::vrt },
         Self { name: "catalog", seeds: linked::catalogs, run: linked::catalog },
         Self { name: "sidecars", seeds: seeds::sidecars, run: targets::sidecars },
