@@ -88,6 +88,9 @@ impl CubeFormat {
 }
 
 impl Cube {
+    /// The names of the documents that make a folder part of a Zarr store.
+    pub const ZARR_MARKERS: [&str; 4] = zarr::MARKERS;
+
     /// Detects the format of a local or remote file, which may be a zipped Zarr store, and opens it.
     pub fn open(source: &Arc<Source>, options: &CubeOptions) -> Result<Self, DecodeError> {
         let mut head = vec![0; CubeFormat::SIGNATURE_BYTES.min(source.size() as usize)];
@@ -123,7 +126,12 @@ impl Cube {
 
     /// Whether a folder is the root, a group or an array of a Zarr store.
     pub fn is_zarr_folder(folder: &Path) -> bool {
-        zarr::MARKERS.iter().any(|key| folder.join(key).is_file())
+        let has_marker = |folder: &Path| zarr::MARKERS.iter().any(|key| folder.join(key).is_file());
+        // Some writers leave the root group out, and then only the name tells a store from a folder of them.
+        let has_nodes = || {
+            folder.read_dir().into_iter().flatten().flatten().any(|entry| has_marker(&entry.path()))
+        };
+        has_marker(folder) || (zarr::has_name(folder) && has_nodes())
     }
 
     /// Whether a file of this name makes its folder part of a Zarr store.

@@ -121,7 +121,10 @@ def test_a_listing_spares_the_requests_for_absent_files(start, origin):
     for key, content in files.items():
         origin.put(f"/maps/{key}", content)
     env = {"AWS_ENDPOINT_URL": origin.url, "AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}
-    server, expected = start("s3://maps", "--allow", "s3://maps", env=env), sorted(origin.files)
+    # A prefix is first asked whether it is a Zarr store, which may be too large to list.
+    markers = [f"/maps/{name}" for name in ("zarr.json", ".zmetadata", ".zgroup", ".zarray")]
+    expected = sorted([*origin.files, *markers])
+    server = start("s3://maps", "--allow", "s3://maps", env=env)
     assert origin.take_paths() == expected
     server.define({"type": "Mosaic", "url": "s3://maps"})
     assert origin.take_paths() == expected

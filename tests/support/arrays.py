@@ -14,13 +14,16 @@ import xarray as xr
 import zarr
 from zarr import codecs
 
+from . import server
+
 STEPS, HEIGHT, WIDTH = 5, 150, 200
 CELL = 0.125
 WEST, NORTH = 0.0, 60.0
-BOUNDS = (WEST, NORTH - HEIGHT * CELL, WEST + WIDTH * CELL, NORTH)
 DATES = [f"2020-01-{day + 1:02}" for day in range(STEPS)]
 TIME_UNITS = "days since 2020-01-01"
 
+# netCDF4 offers its own plugins, which do not work with the HDF5 library that h5py has.
+hdf5plugin.register(force=True)
 # They say that files which only zarr-python or xarray can read are not portable.
 warnings.filterwarnings("ignore", category=zarr.errors.ZarrUserWarning)
 
@@ -197,3 +200,19 @@ CASES = {
     ),
     "zip_deflated_shards": in_zip(store(3, **SHARDS), compression=zipfile.ZIP_DEFLATED),
 }
+
+
+def read_step(layer, step, shape=(STEPS, HEIGHT, WIDTH), cell=CELL):
+    """A step on the cube's own grid, with NaN for nodata."""
+    _, height, width = shape
+    box = f"{WEST},{NORTH - height * cell},{WEST + width * cell},{NORTH}"
+    reply = layer.get(f"/bbox/{box}/{width}x{height}.tif", crs="EPSG:4326", datetime=DATES[step])
+    (pixels,), has_data = server.values(reply)
+    return np.where(has_data, pixels, np.nan)
+
+
+def check(layer, expected=None):
+    """Two steps, which lie in different chunks, have all the expected values."""
+    expected = field() if expected is None else expected
+    for step in (1, STEPS - 1):
+        np.testing.assert_array_equal(read_step(layer, step), expected[step])

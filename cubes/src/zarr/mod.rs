@@ -9,6 +9,7 @@ mod variable;
 mod zip;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -51,6 +52,10 @@ struct Documents<'a> {
     budget: Mutex<MetadataBudget>,
     /// The files that have been read, by key.
     sources: Mutex<BTreeMap<String, Arc<Source>>>,
+}
+
+pub(crate) fn has_name(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zarr"))
 }
 
 fn prefix_of(path: &str) -> String {

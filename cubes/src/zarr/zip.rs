@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use flate2::CrcReader;
@@ -11,7 +12,7 @@ use tilery_decode::{DecodeError, RemoteBytes, Source};
 use zip::result::ZipError;
 use zip::{CompressionMethod, ZipArchive};
 
-use super::MARKERS;
+use super::{MARKERS, has_name, prefix_of};
 use crate::array::MAX_CHUNK_BYTES;
 use crate::reader::SourceReader;
 use crate::{ChunkCache, CubeOptions, Store, StoredChunk};
@@ -105,9 +106,18 @@ impl ZipStore {
 
     pub(crate) fn new(file: &Arc<Source>, options: &CubeOptions) -> Result<Self, DecodeError> {
         let members = members(file)?;
+        let parent =
+            |root: &str| prefix_of(Path::new(root).parent().and_then(Path::to_str).unwrap_or(""));
         let root = match roots(&members)[..] {
             [] => String::new(),
             [root] => root.to_owned(),
+            // These are the nodes of one store that has no root group.
+            [first, ref others @ ..]
+                if !has_name(first.as_ref())
+                    && others.iter().all(|other| parent(other) == parent(first)) =>
+            {
+                parent(first)
+            }
             [first, second, ..] => {
                 return Err(DecodeError::Unsupported(format!(
                     "a zip of several Zarr stores, such as \"{first}\" and \"{second}\"; zip each by itself"

@@ -8,7 +8,6 @@ mod proxy;
 mod range_cache;
 mod sidecars;
 mod watch;
-#[expect(dead_code, reason = "no layer opens a cube yet")]
 mod zarr;
 
 use std::ops::Range;
@@ -21,6 +20,7 @@ pub use self::proxy::RemoteProxy;
 pub(crate) use self::range_cache::RangeCache;
 pub(crate) use self::sidecars::ListedSidecars;
 pub(crate) use self::watch::{PrefixListing, Watch};
+pub(crate) use self::zarr::StoresBelow;
 
 /// Reading this many unwanted bytes is quicker than another request.
 const MAX_GAP: u64 = 128 << 10;

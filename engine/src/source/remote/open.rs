@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tilery_archive::Container;
 use tilery_config::{Sensitive, Settings, is_url};
+use tilery_cubes::Cube;
 use tilery_decode::{DecodeError, OpenOptions, is_sidecar_name};
 use tilery_geo::Crs;
 use tilery_postgis::is_database_url;
@@ -16,10 +17,11 @@ use super::download::Download;
 use super::file::{Ownership, RemoteFile};
 use super::sidecars::{ListedSidecars, SidecarSearch};
 use super::watch::{PrefixListing, Watch};
+use super::zarr::{StoresBelow, is_store_marker, may_be_zipped_store, named_store};
 use crate::Error;
 use crate::source::FileSource;
 use crate::source::archive::TileArchive;
-use crate::source::discovery::{is_data_name, is_raster_name, may_hold_rasters};
+use crate::source::discovery::{is_cube_name, is_data_name, is_raster_name, may_hold_rasters};
 use crate::source::format::FileFormat;
 use crate::source::linked::Document;
 use crate::source::open::FileOpener;
@@ -105,9 +107,9 @@ impl RemoteFiles {
         location.is_in_bucket() && (location.is_prefix() || !is_file())
     }
 
-    /// The files under a prefix, or `None` if the location is a file.
+    /// The files under a prefix, or `None` if the location is a file. A Zarr store counts as one.
     pub(crate) fn files_below(&self, location: &Location) -> Result<Option<FilesBelow>, Error> {
-        if !self.is_folder(location) {
+        if !self.is_folder(location) || self.find_store(location)?.is_some() {
             return Ok(None);
         }
         let Listing { objects: files, skipped } =
@@ -120,7 +122,9 @@ impl RemoteFiles {
         }
         let wanted =
             files.iter().filter(|file| is_visible(file) && is_data_name(Path::new(&file.key)));
-        let wanted = wanted.map(|file| location.child(&file.key)).collect();
+        let stores = StoresBelow::new(&files);
+        let wanted = wanted.map(|file| file.key.as_str()).filter(|key| !stores.hold(key));
+        let wanted = wanted.chain(stores.roots()).map(|key| location.child(key)).collect();
         Ok(Some((wanted, ListedSidecars::new(location, &files))))
     }
 
@@ -159,6 +163,9 @@ impl FileOpener {
     pub(crate) fn url(&self, url: &str, options: &LayerOptions) -> Result<FileSource, Error> {
         match self.remote.permit(url)? {
             location if location.is_in_bucket() && location.is_prefix() => {
+                if let Ok(cube) = self.cube_or_listing(&location, options.given_crs()?.as_ref())? {
+                    return Ok(FileSource::Scenes(cube));
+                }
                 self.parquet_prefix(&location, options)?.ok_or_else(|| {
                     Error::Unusable(format!("\"{location}\" is a prefix; its type must be Mosaic"))
                 })
@@ -185,14 +192,39 @@ impl FileOpener {
         options: &LayerOptions,
     ) -> Result<RemoteContent, Error> {
         let crs = options.given_crs()?;
-        let search = SidecarSearch::start(&self.remote, location, named_by, listed)?;
+        let open_store = |root: Location| {
+            let store = self.remote_store(&root, crs.as_ref())?;
+            Ok(RemoteContent::InPlace(FileSource::Scenes(store)))
+        };
+        if let Some(root) = named_store(location) {
+            return open_store(root);
+        }
+        let search = SidecarSearch::start(&self.remote, location, named_by, listed);
+        // A store's own URL gives an error, or a page that lists it.
+        let is_page = |search: &SidecarSearch| {
+            let start = search.head.1.trim_ascii_start();
+            start.is_empty()
+                || [&b"<!doctype html"[..], b"<html"].iter().any(|tag| {
+                    start.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag))
+                })
+        };
+        if search.as_ref().map_or_else(RemoteError::is_refusal, is_page)
+            && let Some(root) = self.remote.find_store(location)?
+        {
+            return open_store(root);
+        }
+        let search = search?;
         let head = &search.head;
+        let is_zipped_store = || {
+            let ownership = Ownership::External(self.remote.max_download);
+            may_be_zipped_store(head) && Cube::is_zarr_zip(&RemoteFile::source_of(head, ownership))
+        };
         let format = FileFormat::detect(&head.1);
         if format == FileFormat::Archive(Container::PmTiles)
             && let Some(archive) = TileArchive::open_remote(&head.0, &head.1)?
         {
             Ok(RemoteContent::InPlace(archive))
-        } else if format == FileFormat::Cube {
+        } else if format == FileFormat::Cube || is_zipped_store() {
             self.remote_cube(head, crs.as_ref()).map(RemoteContent::InPlace)
         } else if format == FileFormat::Vrt {
             self.vrt_at(head, named_by).vrt(crs).map(RemoteContent::InPlace)
@@ -236,20 +268,37 @@ impl FileOpener {
         }
     }
 
+    /// The cube that a prefix is or holds, or else the prefix's listing.
+    fn cube_or_listing(
+        &self,
+        prefix: &Location,
+        crs: Option<&Crs>,
+    ) -> Result<Result<Arc<RasterSource>, Arc<PrefixListing>>, Error> {
+        // A store may have millions of objects, so it is not listed.
+        if let Some(root) = self.remote.find_store(prefix)? {
+            return self.remote_store(&root, crs).map(Ok);
+        }
+        let is_wanted = |file: &Listed| {
+            let path = Path::new(&file.key);
+            let is_data =
+                may_hold_rasters(path) || is_cube_name(path) || is_sidecar_name(&file.key);
+            (is_visible(file) && is_data) || is_store_marker(&file.key)
+        };
+        let bucket = Bucket::new(&self.remote.remote, prefix.clone())?;
+        let listing = Arc::new(PrefixListing::new(bucket, is_wanted)?);
+        Ok(self.prefix_cube(prefix, &listing, crs)?.map(Arc::new).ok_or(listing))
+    }
+
     pub(crate) fn prefix_mosaic(
         &self,
         url: &str,
         crs: Option<&Crs>,
     ) -> Result<Arc<RasterSource>, Error> {
         let prefix = self.remote.permit(url)?;
-        let is_wanted = |file: &Listed| {
-            is_visible(file)
-                && (may_hold_rasters(Path::new(&file.key)) || is_sidecar_name(&file.key))
+        let listing = match self.cube_or_listing(&prefix, crs)? {
+            Ok(cube) => return Ok(cube),
+            Err(listing) => listing,
         };
-        let listing = Arc::new(PrefixListing::new(
-            Bucket::new(&self.remote.remote, prefix.clone())?,
-            is_wanted,
-        )?);
         let sidecars = ListedSidecars::new(&prefix, &listing.files);
         let stamped = |file: &Listed| {
             let location = prefix.child(&file.key);

@@ -8,6 +8,7 @@ mod choice;
 mod colours;
 mod names;
 mod open;
+mod remote;
 mod sel;
 mod slice;
 mod time;
