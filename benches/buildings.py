@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import geopandas
 import morecantile
 import numpy as np
 import pyarrow as pa
@@ -24,7 +25,7 @@ ZOOMS = range(0, 19, 3)
 REQUESTS = {
     "drawn": "png?",
     "coloured by a field": "png?attribute=height&rescale=0,60",
-    "filtered": "png?filter=floors>5",
+    "filtered": "png?filter=floors%3E5",
     "counted": "tif?merge=count",
     "vector": "mvt?",
 }
@@ -67,6 +68,18 @@ class Towns:
         return pa.table(columns, metadata={"geo": json.dumps(geo)})
 
 
+def write_points(folder: Path, count: int) -> Path:
+    """A GeoParquet file of points with a fare, which is kept between runs."""
+    path, random = folder / f"points-{count}.parquet", np.random.default_rng(1)
+    if not path.exists():
+        centres = Towns.centres[random.choice(TOWNS, count, p=Towns.shares)]
+        points = shapely.points(centres + random.normal(0, 0.03, (count, 2)))
+        fares = {"fare": random.lognormal(2.5, 0.6, count).round(2)}
+        folder.mkdir(parents=True, exist_ok=True)
+        geopandas.GeoDataFrame(fares, geometry=points, crs=4326).to_parquet(path)
+    return path
+
+
 def write_buildings(folder: Path, count: int) -> Path:
     """A GeoParquet file, which is kept between runs."""
     path, towns = folder / f"buildings-{count}.parquet", Towns()
@@ -98,9 +111,9 @@ def measure_buildings(report: Report, binaries: Path, file: Path, work: Path) ->
         points = server.get(f"{layer}/tiles/0/0/0.tif?merge=count&all_touched=true")
     with rasterio.open(io.BytesIO(points)) as tiff:
         total = int(np.nansum(tiff.read(1)))
-    # At zoom 0, very few buildings lie in two pixels.
-    is_right = count <= total <= count * 1.01
-    report.row("  counted at zoom 0", f"{total:,}", "", "all", is_right)
+    # At zoom 0 very few buildings lie on the border of a pixel, and so count twice or not at all.
+    is_right = abs(total - count) <= count / 1000
+    report.row("  counted at zoom 0", f"{total:,}", "", "within 0.1%", is_right)
     size = sum(path.stat().st_size for path in (work / "data/derived").iterdir())
     report.row("  indexed file; source", f"{size / 1e9:.2f} GB; {file.stat().st_size / 1e9:.2f} GB")
 
@@ -125,3 +138,14 @@ def measure_buildings(report: Report, binaries: Path, file: Path, work: Path) ->
     report.row("  restart", f"{restart:.2f} s", "", "0.5 s", restart <= 0.5)
     largest = f"{max(sent) / 1000:.0f} kB"
     report.row("  largest vector tile, as sent", largest, "", "500 kB", max(sent) < 500_000)
+
+
+def measure_points(report: Report, binaries: Path, file: Path, work: Path) -> None:
+    """The layer is in memory, and each tile holds the centre of the largest town."""
+    lon, lat = Towns.centres[0]
+    tiles = [MERCATOR.tile(lon, lat, zoom) for zoom in ZOOMS]
+    paths = [f"/layers/{file.stem}/tiles/{tile.z}/{tile.x}/{tile.y}.mvt" for tile in tiles]
+    with tilery(binaries / "tilery", file, work / "points", "--backend", "cpu") as server:
+        sent = max(len(server.get(path, {"Accept-Encoding": "gzip"})) for path in paths)
+    work_done = f"{pq.read_metadata(file).num_rows:,} points: largest vector tile, as sent"
+    report.row(work_done, f"{sent / 1000:.0f} kB", "", "500 kB", sent < 500_000)

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from archives import ArchiveBench
-from buildings import measure_buildings, write_buildings
+from buildings import measure_buildings, measure_points, write_buildings, write_points
 from earlier import EarlierBench
 from first_sight import FirstSightBench
 from overlays import measure_overlay
@@ -105,6 +105,7 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
             VectorBench(*common, write_counties(args.inputs, work), *timing).run(args.gpu)
         case "buildings":
             measure_buildings(*common, write_buildings(args.scenes.resolve(), args.buildings), work)
+            measure_points(*common, write_points(args.scenes.resolve(), 2_000_000), work)
         case "overlay":
             measure_overlay(*common, args.inputs / "UScounties.shp", work, args.gpu)
         case "trips":

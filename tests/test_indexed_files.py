@@ -2,8 +2,10 @@
 
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 from support.seeding import in_folder
 from support.server import Layer, environment, wait_until
 from support.towns import buildings, city_tile, trips
@@ -112,25 +114,35 @@ def test_an_import_that_passes_the_quota_changes_nothing(start, houses):
     assert not indexed_files(server) and not server.get("/layers").json()["layers"]
 
 
-def test_seeded_tiles_are_the_served_ones(start, binary, houses, tmp_path):
-    layer = Layer(start(houses, *ON_DISK), "houses")
-    command = [
-        binary,
-        "seed",
-        houses,
-        "--zoom",
-        "6-9",
-        "--format",
-        "mvt",
-        "--out",
-        tmp_path / "tiles",
-    ]
-    subprocess.run(
-        [*command, *ON_DISK, "--backend", "cpu"], check=True, env=environment(), cwd=tmp_path
-    )
-    seeded = in_folder(tmp_path / "tiles")
-    tile = city_tile(9)
-    assert len(seeded) > 20 and seeded[9, tile.x, tile.y] == layer.tile(tile, ".mvt").content
+@pytest.fixture
+def run(binary, tmp_path):
+    def run(*arguments):
+        command = [binary, *arguments, "--backend", "cpu"]
+        subprocess.run(command, check=True, env=environment(), cwd=tmp_path)
+
+    return run
+
+
+def test_seeding_visits_the_tiles_that_it_does_in_memory(run, tmp_path):
+    trips(40).to_parquet(path := tmp_path / "trips.parquet")
+    run("seed", path, "--zoom", "17-18", "--format", "mvt", "--out", "memory")
+    run("seed", path, "--zoom", "17-18", "--format", "mvt", "--out", "disk", *ON_DISK)
+    seeded = in_folder(tmp_path / "disk")
+    assert len(seeded) >= 80 and seeded == in_folder(tmp_path / "memory")
+
+
+def test_rasterizing_does_not_load_the_layer(run, tmp_path):
+    buildings(20_000).to_parquet(path := tmp_path / "houses.parquet", row_group_size=1000)
+    command = ["rasterize", path, "--bounds", "2,48.6,2.7,49.1", "--size", "700x600"]
+    command += ["--query", "attribute=height&merge=sum&all_touched=true"]
+    run(*command, "--out", "memory.tif")
+    run(*command, "--out", "disk.tif", *ON_DISK, "--max-vector-memory", "1MiB")
+    with (
+        rasterio.open(tmp_path / "memory.tif") as due,
+        rasterio.open(tmp_path / "disk.tif") as found,
+    ):
+        assert np.nansum(due.read()) > 1e5
+        np.testing.assert_array_equal(found.read(), due.read())
 
 
 def test_a_folder_of_geoparquet_files_is_one_layer(start, tmp_path):

@@ -10,6 +10,7 @@ import pyogrio
 import pytest
 import shapely
 from support.features import COUNTIES
+from support.programs import for_corpus
 from support.server import MERCATOR, Layer, Server, rgba, values
 from support.towns import CITY, buildings, city_tile, trips
 from support.vector_files import features, zipped
@@ -332,3 +333,11 @@ def test_layers_with_no_features_or_no_geometry(servers):
         assert_same_features(layers)
         assert not same(layers, "/tiles/0/0/0.png", rgba).any()
         assert not same(layers, "/tiles/0/0/0.mvt")
+
+
+@for_corpus("vector/*")
+def test_real_files_give_the_same_features(servers, path):
+    has_no_crs = path.stem.endswith(("_xy", "_xyzm", "alldatatypes", "heterogeneous"))
+    layers = twins(servers, path.read_bytes(), crs="EPSG:4326" if has_no_crs else None)
+    assert_same_features(layers)
+    same(layers, "/tiles/0/0/0.tif", values, merge="count", all_touched=True)

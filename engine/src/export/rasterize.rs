@@ -1,22 +1,17 @@
 //! Burns a vector layer into a cloud-optimised GeoTIFF of any size.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use tilery_config::Settings;
-
-use tilery_rasterize::Method;
-use tilery_render::{Plan, RasterShape};
+use tilery_render::{RasterShape, Start};
 
 use super::atomic_file::AtomicFile;
 use super::cog::{CogFile, check_block_count};
 use crate::Error;
 use crate::catalog::open_single;
-use crate::metrics::Metrics;
+use crate::layer::Services;
 use crate::params::{Format, Parameters, Query, StyleUse};
-use crate::schedule::Scheduler;
 use crate::source::LayerOptions;
-use crate::style::{burn_of, merge_vector_parameters};
 use crate::tile::{Viewport, checked_bounds, checked_size, parse_crs};
 
 /// The layer to rasterize, and the raster to write.
@@ -48,25 +43,24 @@ pub async fn rasterize_to_file(
     check_block_count(size)?;
     let parameters = Parameters::from_strict_query(request.query, StyleUse::Burning)?;
     let layer = open_single(settings, request.source, &request.options)?;
-    let vectors = &layer.vectors("rasterize")?;
-    layer.source.check_kind(&parameters)?;
-    let burn = Arc::new(burn_of(
-        &merge_vector_parameters(&parameters, &layer.style, vectors, Format::Cog),
-        vectors,
-    )?);
-    let crs = request.crs.map_or(Ok(vectors.crs.clone()), |text| parse_crs(Some(text)))?;
+    let source_crs = match layer.source.table() {
+        Some(table) => table.sample().crs.clone(),
+        None => layer.vectors("rasterize")?.crs.clone(),
+    };
+    let services = Services::start(settings)?;
+    let style = layer.compile_image(&services, parameters, Format::Cog).await?;
+    let crs = request.crs.map_or(Ok(source_crs), |text| parse_crs(Some(text)))?;
     let viewport =
         Viewport::new(crs.clone(), checked_bounds("bounds", request.bounds, &crs)?, size);
-    let metrics = Arc::new(Metrics::new()?);
-    let (geometry, scheduler) = (vectors.geometry(&crs), Scheduler::start(settings, &metrics)?);
     let file = AtomicFile::new(request.out, &[&layer])?;
-    let shape = RasterShape::new(size, 1, burn.sample);
-    let plan = async |Viewport { lattice, corner, size, .. }| {
-        let shapes = geometry.plan(&lattice, corner, size, Method::Burn(Arc::clone(&burn)));
-        let is_blank = shapes.is_blank();
-        Ok((Plan::of_shapes(shapes), is_blank))
+    let plan = async |block: Viewport| {
+        let plan = services.planner.plan_image(&style, &block, Format::Cog).await?;
+        let is_blank = matches!(&plan.start, Start::Shapes(shapes) if shapes.is_blank());
+        Ok((plan, is_blank))
     };
+    let sample = plan(viewport.part((0, 0), (1, 1))).await?.0.last_shape().sample;
+    let shape = RasterShape::new(size, 1, sample);
     let cog = CogFile { viewport: &viewport, shape, description: viewport.describe_burn(&shape) };
-    cog.write((&scheduler, file.writer()), plan, progress).await?;
+    cog.write((services.scheduler(), file.writer()), plan, progress).await?;
     file.keep()
 }

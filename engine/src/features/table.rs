@@ -97,12 +97,17 @@ impl TableFeatures {
     fn boxes(&self) -> Arc<VectorSource> {
         /// With vertices along its sides, no edge of a box is taken to cross the antimeridian.
         const SIDE_STEPS: u32 = 4;
+        /// The box of a point must have an area. In degrees.
+        const PADDING: f64 = 1e-6;
         let mut shapes = Shapes::default();
         for bounds in self.table.covering_boxes() {
             let east = if bounds.east < bounds.west { bounds.east + 360.0 } else { bounds.east };
-            let (south, north) = (bounds.south.max(-90.0), bounds.north.min(90.0));
-            let east = east.min(bounds.west + 360.0);
-            shapes.push_bounds(&Bounds { south, east, north, ..bounds }, SIDE_STEPS);
+            let west = bounds.west - PADDING;
+            let east = (east + PADDING).min(west + 360.0);
+            let (south, north) =
+                ((bounds.south - PADDING).max(-90.0), (bounds.north + PADDING).min(90.0));
+            let steps = if (east - west).max(north - south) < 0.01 { 1 } else { SIDE_STEPS };
+            shapes.push_bounds(&Bounds { west, south, east, north }, steps);
         }
         let boxes = self.table.sample().with_shapes(Arc::new(shapes), Derivation::Footprint);
         Arc::new(boxes.in_crs(Crs::wgs84()))

@@ -62,7 +62,11 @@ impl LayerSource for TableLayer {
     fn load_vectors(&self) -> Result<Option<Arc<VectorSource>>, Error> {
         let mut loaded = self.loaded.lock();
         let load = || self.features.table.load(FeatureFilter::default(), Cancel::default());
-        let vectors = loaded.upgrade().map_or_else(load, Ok)?;
+        let vectors = match loaded.upgrade().map_or_else(load, Ok) {
+            // The table has mended itself.
+            Err(Error::SourceChanged(_)) => load(),
+            vectors => vectors,
+        }?;
         *loaded = Arc::downgrade(&vectors);
         Ok(Some(vectors))
     }

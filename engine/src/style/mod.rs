@@ -20,4 +20,4 @@ pub(crate) use self::raster::{
     BYTES, Composite, DARK, DIM, Legend, Mask, Overviews, PointMeaning, SceneCalculation,
     byte_ranges, class_of,
 };
-pub(crate) use self::vector::{TableStyle, VectorStyle, burn_of, merge_vector_parameters};
+pub(crate) use self::vector::{TableStyle, VectorStyle, merge_vector_parameters};

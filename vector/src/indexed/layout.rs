@@ -117,6 +117,15 @@ impl ChunkEntry {
         let [west, south, east, north] = self.bounds;
         Bounds { west, south, east, north }
     }
+
+    /// The bounding box of one of the chunk's rows, if it has geometry.
+    pub(super) fn bounds_of(&self, row: &Row) -> Option<Bounds> {
+        let [west, south, east, north] = std::array::from_fn(|side| {
+            let (start, end) = (self.bounds[side % 2], self.bounds[side % 2 + 2]);
+            start + (end - start) * f64::from(row.bounds[side]) / STEPS
+        });
+        row.flags.has(Flags::HAS_GEOMETRY).then_some(Bounds { west, south, east, north })
+    }
 }
 
 /// Where a section is. A damaged entry fails its checksum as a damaged section does.

@@ -165,10 +165,28 @@ impl IndexedFile {
         Ok(rows.take())
     }
 
-    /// The bounding box in degrees of each chunk that has geometry.
-    pub fn chunk_bounds(&self) -> Vec<Bounds> {
-        let all = self.tiers[0].chunks.iter().map(|&chunk| self.chunk(chunk).entry.bounds());
-        all.filter(|bounds| bounds.west.is_finite()).collect()
+    /// Boxes in degrees that together hold all the features. The largest chunks, which are mostly
+    /// empty, give a box for each feature.
+    pub fn covering_boxes(&self) -> Vec<Bounds> {
+        const MAX_FEATURE_BOXES: usize = 100_000;
+        let mut chunks = self.chunks_in(0, None);
+        chunks.retain(|chunk| chunk.entry.bounds().west.is_finite());
+        let girth = |chunk: &Chunk<'_>| {
+            let [west, south, east, north] = chunk.entry.bounds;
+            east - west + north - south
+        };
+        chunks.sort_by(|a, b| girth(b).total_cmp(&girth(a)));
+        let mut boxes = Vec::new();
+        for chunk in chunks {
+            // Damage is left for a scan to report.
+            match (boxes.len() < MAX_FEATURE_BOXES).then(|| chunk.rows()) {
+                Some(Ok(rows)) => {
+                    boxes.extend(rows.iter().filter_map(|row| chunk.entry.bounds_of(row)));
+                }
+                _ => boxes.push(chunk.entry.bounds()),
+            }
+        }
+        boxes
     }
 
     fn entries(&self) -> &[ChunkEntry] {

@@ -10,7 +10,7 @@ use super::field_values::finish_colours;
 use crate::Error;
 use crate::band_statistics::BandStatistics;
 use crate::params::Parameters;
-use crate::source::{FilterMask, SchemaColumn, VectorSource, numbers};
+use crate::source::{FilterMask, SchemaColumn, numbers};
 use crate::style::raster::{Colouring, Colours};
 
 /// How many features share a pixel depends on the zoom, so the default stretch allows for this
@@ -82,14 +82,6 @@ impl BurnSymbolizer {
         };
         self.colouring.clone().map(|colouring| finish_colours(colouring, merged)).transpose()
     }
-}
-
-/// Parses the burning parameters and binds them to a layer, for values that are not coloured.
-pub(crate) fn burn_of(parameters: &Parameters, vectors: &VectorSource) -> Result<Burn, Error> {
-    let symbolizer =
-        BurnSymbolizer::parse(parameters, vectors.schema().attribute(parameters)?, false)?;
-    let field = symbolizer.attribute.and_then(|index| vectors.columns().nth(index));
-    Ok(symbolizer.bind(field, &FilterMask::new(parameters, vectors)?, vectors.shapes.len())?.0)
 }
 
 /// Burns a byte wherever one of `count` features passes, and leaves other pixels masked.

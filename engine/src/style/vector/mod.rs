@@ -15,7 +15,7 @@ use tilery_render::{Blend, Stage};
 use tilery_vector::{Field, Shapes};
 
 use self::burning::BurnSymbolizer;
-pub(crate) use self::burning::{burn_of, coverage_burn};
+pub(crate) use self::burning::coverage_burn;
 use self::drawing::DrawSymbolizer;
 pub(crate) use self::table::TableStyle;
 use super::compiled::{CompiledStyle, RenderSource};

@@ -5,6 +5,7 @@ use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use rayon::ThreadPoolBuilder;
 use tempfile::NamedTempFile;
 use tilery_config::{Limits, Quota};
 use tilery_vector::{Import, IndexedFile};
@@ -86,6 +87,18 @@ impl DerivedFile {
 
     /// Reads the source and writes the file, which gets its name only once it is whole. Blocks.
     pub(super) fn build(&self) -> Result<IndexedFile, Error> {
+        tracing::info!(bytes = self.source_bytes, "importing a large vector layer");
+        // The threads of a shared pool may be waiting for this file, or take up work that does.
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(rayon::current_num_threads())
+            .thread_name(|_| "import".into())
+            .build()
+            .map_err(|error| Error::Internal(format!("threads could not be started: {error}")))?;
+        std::thread::scope(|scope| scope.spawn(|| pool.install(|| self.write())).join())
+            .unwrap_or_else(|_| Err(Error::task_failed()))
+    }
+
+    fn write(&self) -> Result<IndexedFile, Error> {
         let (started, identity) = (Instant::now(), self.identity.to_hex());
         let derived = self.stem.parent().unwrap_or(Path::new(""));
         let file = match NamedTempFile::new_in(derived) {

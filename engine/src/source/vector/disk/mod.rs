@@ -172,24 +172,18 @@ impl DiskTable {
     /// Builds a damaged file again, unless another thread has. Returns the error for the scan that
     /// found the damage, which has the request made again if the file is now whole.
     fn rebuild(&self, file: &Arc<IndexedFile>) -> Error {
-        // The build has a thread of its own, since this one may be in a pool and take up other work.
-        let rebuild = || {
-            let _guard = self.rebuilding.lock();
-            if Arc::ptr_eq(file, &self.file.read()) {
-                tracing::warn!(file = %self.derived.stem.display(), "an indexed file is damaged, and is built again");
-                self.derived.remove();
-                let rebuilt = self.derived.build()?;
-                *self.file.write() = Arc::new(rebuilt);
+        let _guard = self.rebuilding.lock();
+        if Arc::ptr_eq(file, &self.file.read()) {
+            tracing::warn!(file = %self.derived.stem.display(), "an indexed file is damaged, and is built again");
+            self.derived.remove();
+            match self.derived.build() {
+                Ok(rebuilt) => *self.file.write() = Arc::new(rebuilt),
+                Err(error) => return error.behind(damaged()),
             }
-            Ok::<_, Error>(())
-        };
-        match std::thread::scope(|scope| scope.spawn(rebuild).join()) {
-            Ok(Ok(())) => Error::SourceChanged(
-                "the layer's indexed file was damaged, and has been built again; try again".into(),
-            ),
-            Ok(Err(error)) => error.behind(damaged()),
-            Err(_) => Error::task_failed(),
         }
+        Error::SourceChanged(
+            "the layer's indexed file was damaged, and has been built again; try again".into(),
+        )
     }
 }
 
@@ -249,7 +243,7 @@ impl FeatureTable for DiskTable {
     }
 
     fn covering_boxes(&self) -> Vec<Bounds> {
-        self.file.read().chunk_bounds()
+        self.file.read().covering_boxes()
     }
 
     fn scan(&self, scan: &Scan, visit: &Visitor<'_>) -> Result<(), Error> {

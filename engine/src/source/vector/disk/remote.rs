@@ -103,10 +103,7 @@ impl FileOpener {
             return Ok(None);
         };
         // A catalog of STAC items is GeoParquet too.
-        if ["assets", "stac_version"]
-            .iter()
-            .all(|name| file.schema.fields.iter().any(|field| field.name == *name))
-        {
+        if file.schema.fields.iter().any(|field| field.name == "assets") {
             return Ok(None);
         }
         Ok(Some(FileSource::Table(Arc::new(RangedTable {

@@ -121,6 +121,14 @@ impl Gathered {
         large
     }
 
+    /// Whether most cells of a cell's pixel are in use, so that their outlines already cover it.
+    fn is_full(&self, cell: &Cell) -> bool {
+        let [x, y] = cell.top.cell();
+        let others = [[x ^ 1, y], [x, y ^ 1], [x ^ 1, y ^ 1]];
+        let is_used = |other: &&[i32; 2]| self.cells.contains_key(&(**other, cell.top.dimension));
+        others.iter().filter(is_used).count() >= 2
+    }
+
     fn finish(
         self,
         window: &ImageWindow,
@@ -158,7 +166,8 @@ impl Gathered {
                     if has_attribute { features.styles[row].1 } else { plain() }
                 }
                 Item::Cell(cell) => {
-                    cell.push_shapes(window, !drawing.thins_outlines, &mut shapes);
+                    let darkens = !drawing.thins_outlines && cell.count > 1 && !self.is_full(cell);
+                    cell.push_shapes(window, darkens, &mut shapes);
                     let plain = plain_colour(Some(cell.top.dimension));
                     let single = if has_attribute { cell.colour } else { plain };
                     let stacked = cell.stacked(single);
@@ -184,7 +193,7 @@ impl Cell {
     }
 
     /// Adds the features that stand for the cell's.
-    fn push_shapes(&self, window: &ImageWindow, has_outlines: bool, shapes: &mut Shapes) {
+    fn push_shapes(&self, window: &ImageWindow, darkens: bool, shapes: &mut Shapes) {
         // Features that overlap cover no more than the pixel, unless one alone does.
         let size = (self.size as f64 / SIZE_UNITS)
             .min(f64::from(self.top.size / self.top.count as f32).max(1.0));
@@ -200,8 +209,7 @@ impl Cell {
                 push(PathKind::Line, GeometryType::LineString, &[[x - half, y], [x + half, y]]);
             }
             Dimension::Polygons => {
-                let squares =
-                    if has_outlines { (1 + self.count.ilog2()).min(MAX_SQUARES) } else { 1 };
+                let squares = if darkens { (1 + self.count.ilog2()).min(MAX_SQUARES) } else { 1 };
                 let half = (size / f64::from(squares)).sqrt().max(1e-4) / 2.0;
                 let (left, top, right, bottom) = (x - half, y - half, x + half, y + half);
                 for _ in 0..squares {
