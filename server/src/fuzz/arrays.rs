@@ -40,7 +40,7 @@ fn options() -> CubeOptions {
     CubeOptions { limits: Limits::default(), cache: Arc::new(ChunkCache::new(1 << 20)) }
 }
 
-/// Reads a NetCDF file or a zipped Zarr store.
+/// Reads a NetCDF file, a GRIB file or a zipped Zarr store.
 pub(super) fn file(bytes: &[u8]) -> bool {
     as_file(bytes, |path| is_read(Source::new(path).and_then(|file| Cube::open(&file, &options()))))
 }

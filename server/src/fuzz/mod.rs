@@ -1,6 +1,7 @@
 //! Feeds our own parsers arbitrary input: under libFuzzer, and briefly from a seed as tests.
 
 mod arrays;
+mod grib_seeds;
 #[cfg(fuzzing)]
 mod guided;
 mod jp2_seeds;
@@ -19,11 +20,12 @@ struct Target {
 }
 
 impl Target {
-    const ALL: [Self; 18] = [
+    const ALL: [Self; 19] = [
         Self { name: "tiff", seeds: seeds::tiffs, run: targets::raster },
         Self { name: "jp2", seeds: jp2_seeds::files, run: targets::raster },
         Self { name: "netcdf", seeds: arrays::files, run: arrays::file },
         Self { name: "zarr", seeds: arrays::stores, run: arrays::store },
+        Self { name: "grib", seeds: grib_seeds::files, run: arrays::file },
         Self { name: "vrt", seeds: linked::vrts, run: linked::vrt },
         Self { name: "catalog", seeds: linked::catalogs, run: linked::catalog },
         Self { name: "sidecars", seeds: seeds::sidecars, run: targets::sidecars },
