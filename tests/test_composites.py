@@ -189,6 +189,20 @@ def test_landsat_scenes_of_two_instruments_share_their_bands(server, write, tmp_
     np.testing.assert_allclose(found, (counts * 2.75e-5 - 0.2).mean(0), **CLOSE)
 
 
+def test_a_tile_of_a_hundred_masked_scenes_is_one_plan(roomy_server, tmp_path):
+    """On a GPU, the fixture fails if the plan does not fit a lane and falls back to the CPU."""
+    days = [f"2021{month:02}{day:02}" for month in range(1, 11) for day in range(1, 11)]
+    scenes = [Acquisition(day) for day in days]
+    for scene in scenes:
+        scene.write(tmp_path)
+    layer = roomy_server.define({"type": "Mosaic", "url": str(tmp_path)})
+    window = f"{WINDOW.rsplit('/', 1)[0]}/{6 * SIDE}x{6 * SIDE}.tif"
+    params = {"bands": "red,green,blue", "mask": CLOUDS, "pixel_selection": "median"}
+    found, valid = values(layer.get(window, crs=CRS, **params))
+    due = np.nanmedian([it.reflectance("B04", "B03", "B02", is_masked=True) for it in scenes], 0)
+    np.testing.assert_allclose(np.where(valid, found, np.nan)[:, ::6, ::6], due, **CLOSE)
+
+
 def test_landsats_quality_bits_have_names(server, write, tmp_path):
     flags = np.random.default_rng(5).integers(1, 1 << 15, (SIDE, SIDE)).astype("uint16") << 1
     for band in "SR_B4", "QA_PIXEL":

@@ -41,7 +41,8 @@ pub use self::export::{
 };
 pub use self::layer::{Definition, Layer, Services, SharedSource, operation_names};
 pub use self::metadata::{
-    LayerDescription, TileMatrixLimits, TileRange, TilesetMetadata, TimeDimension, VectorLayer,
+    LayerDescription, LegendDocument, TileMatrixLimits, TileRange, TilesetMetadata, TimeDimension,
+    VectorLayer,
 };
 pub use self::metrics::Metrics;
 pub use self::params::{Accepted, Format, Query, StyleUse};

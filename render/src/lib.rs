@@ -6,6 +6,7 @@
 
 mod combine;
 mod compute;
+mod contours;
 mod cpu;
 mod device;
 mod encode;
@@ -21,10 +22,12 @@ pub use compute::{
     Algorithm, BandNames, Calculation, Expression, Filter, Formula, Regions, Terrain,
     TerrainParameters,
 };
+pub use contours::Contours;
 pub use cpu::{apply_stages, render_on_cpu};
 pub use device::{BatchOutcome, DeviceRenderer, PROGRAMS, RenderLane};
 pub use encode::{
     ImageWithMask, cog_blocks, cog_entries, encode_cog, encode_jpeg, encode_png, encode_webp,
+    with_alpha_band,
 };
 pub use gather::{Gather, GatheredBand};
 pub use gradient::GroundSizes;

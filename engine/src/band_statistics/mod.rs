@@ -1,11 +1,13 @@
 //! One band's statistics, gathered window by window in bounded memory.
 
+mod breaks;
 mod fill;
 
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+pub(crate) use self::breaks::{Classifier, Scheme};
 use self::fill::{percentile, without_fill};
 
 /// Distinct values are tracked only up to this many.
@@ -40,6 +42,9 @@ pub struct BandStatistics {
     /// The median of the values that are not an undeclared fill.
     #[serde(skip)]
     pub(crate) median_without_fill: Option<f64>,
+    /// The class breaks, if they were asked for.
+    #[serde(skip)]
+    pub(crate) breaks: Vec<f64>,
 }
 
 #[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
@@ -204,6 +209,12 @@ impl Tally {
         BandStatistics { pixels: None, ..self.finish(is_sampled) }
     }
 
+    /// The class breaks of the values. A sample may lack the extremes, so those are put in.
+    pub(crate) fn breaks(&self, classifier: Classifier) -> Vec<f64> {
+        let extremes = if self.thinning > 0 { &self.range[..] } else { &[] };
+        classifier.breaks([&self.sample[..], extremes].concat())
+    }
+
     pub(crate) fn finish(mut self, approximate: bool) -> BandStatistics {
         let (count, if_any) = (self.count as f64, |value: f64| (self.count > 0).then_some(value));
         let [percentile_2, median, percentile_98] =
@@ -213,6 +224,7 @@ impl Tally {
         let unfilled = inner.map(|inner| without_fill(&mut self.sample, inner, distinct));
         BandStatistics {
             without_fill: unfilled.map(|(range, _)| range),
+            breaks: Vec::new(),
             median_without_fill: unfilled.and_then(|(_, median)| median),
             min: if_any(self.range[0]),
             max: if_any(self.range[1]),
@@ -233,6 +245,22 @@ impl Tally {
             classes: self.classes.map(Vec::from_iter),
         }
     }
+}
+
+/// The nearest of 1, 2 or 5 times a power of ten; 1 unless `step` is a positive number.
+pub(crate) fn round_step(step: f64) -> f64 {
+    if !(step.is_normal() && step > 0.0) {
+        return 1.0;
+    }
+    let exponent = step.log10().floor();
+    let digit = match step / 10_f64.powf(exponent) {
+        ..1.42 => 1,
+        ..3.17 => 2,
+        ..7.08 => 5,
+        _ => 10,
+    };
+    // Parsing gives the float that is nearest to the decimal.
+    format!("{digit}e{exponent}").parse().unwrap_or(step)
 }
 
 /// A hash of an index, so that a sample does not follow a pattern in the image.

@@ -3,8 +3,10 @@
 use std::io::{Seek, Write};
 
 use futures_util::{StreamExt, stream};
-use tilery_decode::{Description, Sample, SampleType, TiffWriter, with_sample_type};
-use tilery_render::{Output, Plan, RasterBuffer, RasterShape, Rendered, cog_blocks, cog_entries};
+use tilery_decode::{Description, SampleType, TiffWriter};
+use tilery_render::{
+    Output, Plan, RasterShape, Rendered, cog_blocks, cog_entries, with_alpha_band,
+};
 
 use crate::Error;
 use crate::schedule::{Latency, Scheduler};
@@ -35,24 +37,6 @@ pub(super) struct CogFile<'a> {
     pub(super) shape: RasterShape,
     /// With `alpha`, the pixels' opacity is written as one more band.
     pub(super) description: Description,
-}
-
-/// An image with its opacity as a last band, which ends at 65,535 in `uint16` and otherwise at 255,
-/// as in GDAL.
-fn with_alpha_band(image: &RasterBuffer) -> RasterBuffer {
-    let (shape, bands) = (*image.shape(), image.shape().bands as usize);
-    let factor = if shape.sample == SampleType::U16 { 257.0 } else { 1.0 };
-    let mut wider = RasterBuffer::new(RasterShape { bands: shape.bands + 1, ..shape });
-    with_sample_type!(shape.sample, T => {
-        let (values, opacity) = wider.parts_mut::<T>();
-        opacity.copy_from_slice(image.alpha());
-        let pixels = image.values::<T>().chunks_exact(bands).zip(image.alpha());
-        for (out, (pixel, &alpha)) in values.chunks_exact_mut(bands + 1).zip(pixels) {
-            out[..bands].copy_from_slice(pixel);
-            out[bands] = T::from_f64(f64::from(alpha) * factor);
-        }
-    });
-    wider
 }
 
 impl CogFile<'_> {
@@ -100,7 +84,10 @@ impl CogFile<'_> {
                     async || match scheduler.render(Plan { output, ..plan }, &latency).await?.0 {
                         Rendered::Blocks(blocks) => Ok(blocks),
                         Rendered::Pixels(pixels) if has_alpha => {
-                            Ok(cog_blocks(&with_alpha_band(&pixels), BLOCK))
+                            // As in GDAL, alpha ends at 65,535 in `uint16` and otherwise at 255.
+                            let factor = if shape.sample == SampleType::U16 { 257.0 } else { 1.0 };
+                            let level = |alpha| f64::from(alpha) * factor;
+                            Ok(cog_blocks(&with_alpha_band(&pixels, level), BLOCK))
                         }
                         Rendered::Pixels(pixels) => Ok(cog_blocks(&pixels, BLOCK)),
                         Rendered::File(_) => Err(Error::wrong_output()),

@@ -103,6 +103,16 @@ pub struct FeatureBatch {
 }
 
 impl FeatureBatch {
+    /// Features that were made for one query, with each one's rank for thinning.
+    pub(crate) fn ranked(
+        vectors: Arc<VectorSource>,
+        geometry: Arc<Geometry>,
+        ranks: Vec<u8>,
+    ) -> Self {
+        let (passing, origins, min_rank, tolerance, fields) = Default::default();
+        Self { vectors, geometry, passing, origins, ranks, min_rank, tolerance, fields }
+    }
+
     /// The geometry, simplified by up to `times` the query's tolerance.
     pub(crate) fn shapes(&self, times: u32) -> &Arc<Shapes> {
         self.geometry.shapes(self.tolerance * f64::from(times))

@@ -122,7 +122,8 @@ impl Layer {
         services: &'a Services,
         overrides: Parameters,
     ) -> Result<StyleRequest<'a>, Error> {
-        self.source.check_kind(&overrides).map(|()| StyleRequest {
+        let has_contours = overrides.over(&self.style).has_contours();
+        self.source.check_kind_with(&overrides, has_contours).map(|()| StyleRequest {
             services,
             layer: self,
             overrides,

@@ -42,7 +42,8 @@ pub use self::source::{Services, SharedSource};
 pub(crate) use self::stack::Stack;
 use crate::Error;
 use crate::params::{
-    FOR_ALL_RENDERED, FOR_CUBES, FOR_OVERLAYS, FOR_RASTERS, FOR_SCENES, Format, Parameters,
+    FOR_ALL_RENDERED, FOR_CONTOURS, FOR_CUBES, FOR_OVERLAYS, FOR_RASTERS, FOR_SCENES, Format,
+    Parameters,
 };
 use crate::source::{Dataset, LayerOptions, SourceFiles, VectorSource, Watch};
 use crate::style::{CompiledStyle, FeatureStyle, StyleCache};
@@ -218,7 +219,14 @@ impl dyn LayerSource {
 
     /// Refuses a parameter that is for another kind of layer.
     pub(crate) fn check_kind(&self, parameters: &Parameters) -> Result<(), Error> {
-        let Some(name) = parameters.first_refused(|name| self.accepts(name)) else { return Ok(()) };
+        self.check_kind_with(parameters, parameters.has_contours())
+    }
+
+    /// As [`Self::check_kind`], for part of a style that may draw contours, which take a stroke.
+    fn check_kind_with(&self, parameters: &Parameters, has_contours: bool) -> Result<(), Error> {
+        let accepts =
+            |name: &str| self.accepts(name) || (has_contours && FOR_CONTOURS.contains(&name));
+        let Some(name) = parameters.first_refused(accepts) else { return Ok(()) };
         if let Some(rasters) =
             self.rasters().filter(|_| FOR_SCENES.contains(&name) || FOR_CUBES.contains(&name))
         {

@@ -11,7 +11,7 @@ use crate::analysis::{
     AtPoint, Export, Ordered, PointQuery, PointResult, Sampling, Selection, Statistics,
     TableExport, TimeSeries,
 };
-use crate::metadata::draw_legend;
+use crate::metadata::LegendDocument;
 use crate::params::{Format, Parameters, Query};
 use crate::style::{CompiledStyle, FeatureStyle, HeightEncoding, ValueParams};
 use crate::threads::blocking;
@@ -137,10 +137,23 @@ impl Layer {
         Ok(Export::Selected(export))
     }
 
-    /// The legend of the PNG tiles with the same query, as a PNG.
-    pub async fn legend(&self, services: &Services, query: Query<'_>) -> Result<Vec<u8>, Error> {
-        draw_legend(&services.statistics, &*self.image_style(services, Format::Png, query).await?)
-            .await
+    /// The legend of the PNG tiles with the same query, whose `title` and `units` replace the layer's.
+    pub async fn legend(
+        &self,
+        services: &Services,
+        query: Query<'_>,
+    ) -> Result<LegendDocument, Error> {
+        let style = self.image_style(services, Format::Png, query).await?;
+        let title_of = |id: &str| {
+            let mut layers =
+                self.source.members().into_iter().map(|member| &**member).chain([self]);
+            layers.find(|layer| layer.id == id)?.options.title.clone()
+        };
+        let readers = (&services.statistics, services.planner.features());
+        let mut legend = LegendDocument::of(readers, (&self.id, &style), &title_of).await?;
+        legend.title = query.get("title").unwrap_or(legend.title);
+        legend.units = query.get("units").or(legend.units);
+        Ok(legend)
     }
 
     /// How the layer's tiles encode heights in this style, if they do.

@@ -165,7 +165,8 @@ impl Stack {
     ) -> Result<Arc<FeatureStyle>, Error> {
         let (mut layers, mut key) = (Vec::new(), CacheKey::for_style(&blake3::hash(b"stack")));
         for StackPart { layer, name, overrides } in self.parts(stack, query)? {
-            if layer.has_features() {
+            let is_raster = layer.source.rasters().is_some();
+            if layer.has_features() || (is_raster && overrides.over(&layer.style).has_contours()) {
                 let style = layer
                     .compile_features(services, overrides)
                     .await

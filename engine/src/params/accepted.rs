@@ -23,9 +23,10 @@ const ROUTE_PARAMETERS: &[(&[&str], &str)] = &[
         &["format", "f"],
         "/zonal, /timeseries and the OGC services; elsewhere the path's extension is the format",
     ),
+    (&["title"], "uploads and legends"),
     (&["stats", "categorical"], "/zonal"),
     (&["tile_format", "tile_scale", "minzoom", "maxzoom"], "/tilejson.json"),
-    (&["table", "encoding", "geometry", "title", "attribution"], "uploads"),
+    (&["table", "encoding", "geometry", "attribution"], "uploads"),
 ];
 /// The style parameters that decide a raster's values at its own pixels.
 const FOR_VALUES: &[&str] = &[

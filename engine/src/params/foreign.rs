@@ -23,6 +23,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("stats", "add_stats statistics outstatistics"),
     ("colormap_name", "cmap color_map colour_map colourmap palette ramp colorramp color_ramp"),
     ("rescale", "vmin vmax min max clim colorscalerange stretch stretch_range range scale_range"),
+    ("classes", "breaks scheme norm logscale"),
     ("bidx", "band bands band_index bandids indexes rgb rangesubset"),
     ("expression", "expr calc formula band_math"),
     ("nodata", "no_data nodata_value nodatavalue ndv srcnodata src_nodata"),
@@ -32,7 +33,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("algorithm", "hillshade post_process renderingrule"),
     (
         "algorithm_params",
-        "azimuth altitude angle_altitude azdeg altdeg baseval interval nodata_height",
+        "azimuth altitude angle_altitude azdeg altdeg baseval nodata_height multidirectional",
     ),
     ("z_exaggeration", "z_factor zfactor vert_exag exaggeration"),
     ("datetime", "time date"),
@@ -82,7 +83,6 @@ const ADVICE: &[(&str, &str)] = &[
         "/statistics gives the median and the 2nd and 98th percentiles, and /cog/statistics any",
         "p percentile percentiles histogram_range",
     ),
-    ("classes are given as intervals in \"colormap\"", "classes breaks scheme norm logscale"),
     (
         "mask pixels in \"expression\", as in where(b4==1,nan,b1), or with /overlay/clip",
         "mask cutline",

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use serde_json::Value;
-use tilery_render::Blend;
+use tilery_render::{Blend, Terrain};
 
 use self::accepted::normalised;
 pub use self::accepted::{Accepted, StyleUse};
@@ -23,7 +23,7 @@ use crate::cache_key::{CacheKey, KeyField};
 /// The parameters that every rendered layer accepts, even one that has no use for them, since
 /// clients send them to every layer.
 pub(crate) const FOR_ALL_RENDERED: &[&str] =
-    &["rescale", "colormap_name", "colormap", "resampling", "opacity", "blend"];
+    &["rescale", "colormap_name", "colormap", "classes", "resampling", "opacity", "blend"];
 pub(crate) const FOR_RASTERS: &[&str] = &[
     "bidx",
     "bands",
@@ -35,6 +35,7 @@ pub(crate) const FOR_RASTERS: &[&str] = &[
     "algorithm",
     "algorithm_params",
     "z_exaggeration",
+    "interval",
     "color_formula",
     "pixel_selection",
 ];
@@ -45,6 +46,8 @@ pub(crate) const FOR_CUBES: &[&str] = &["variable", "sel"];
 pub(crate) const FOR_VECTORS: &[&str] =
     &["attribute", "filter", "merge", "all_touched", "fill", "dtype", "fields"];
 pub(crate) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
+/// The parameters for drawing that a raster's contours take too.
+pub(crate) const FOR_CONTOURS: &[&str] = &["stroke_color", "stroke_width"];
 pub(crate) const FOR_OVERLAYS: &[&str] = &[
     "predicate",
     "keep",
@@ -60,11 +63,11 @@ pub(crate) const FOR_DATA: &[&str] =
 pub(crate) const SIDE_FILTERS: [&str; 2] = ["left.filter", "right.filter"];
 pub(crate) const REPEATABLE: [&str; 4] = ["bidx", "rescale", "variable", "sel"];
 /// A request that gives one of a group replaces them all in the saved style.
-const ALTERNATIVES: [&[&str]; 2] =
-    [&["bidx", "bands", "expression"], &["colormap_name", "colormap"]];
+const ALTERNATIVES: &[&[&str]] =
+    &[&["bidx", "bands", "expression"], &["colormap_name", "colormap"], &["classes", "colormap"]];
 /// Names that are never suggested, since ordinary words such as `file` are one letter away.
-const NEVER_SUGGESTED: [&str; 8] =
-    ["sel", "bands", "mask", "fill", "dtype", "keep", "alpha", "fields"];
+const NEVER_SUGGESTED: &[&str] =
+    &["interval", "classes", "sel", "bands", "mask", "fill", "dtype", "keep", "alpha", "fields"];
 
 pub(crate) fn parameter_names() -> impl Iterator<Item = &'static str> {
     // `filter` is among those for vectors.
@@ -212,7 +215,7 @@ impl Parameters {
                     && saved.has_any(&["variable", "expression", "bands"]))
         };
         let is_replaced = |name: &str| {
-            (matches!(name, "algorithm_params" | "z_exaggeration")
+            (matches!(name, "algorithm_params" | "z_exaggeration" | "interval")
                 && self.0.contains_key("algorithm")
                 && self.one("algorithm") != saved.one("algorithm"))
                 || (is_other_variable && is_for_saved_variable(name))
@@ -266,6 +269,12 @@ impl Parameters {
     pub(crate) fn blending(&self) -> Result<(Blend, f32), Error> {
         let blend = self.choice("blend", &Blend::NAMED, Blend::name)?.unwrap_or_default();
         Ok((blend, self.number("opacity", 0.0..=1.0)?.unwrap_or(1.0) as f32))
+    }
+
+    /// Whether `algorithm` asks for contour lines.
+    pub(crate) fn has_contours(&self) -> bool {
+        self.one("algorithm")
+            .is_some_and(|name| name.eq_ignore_ascii_case(Terrain::Contours.name()))
     }
 
     /// Whether a parameter is present, even with an empty value.

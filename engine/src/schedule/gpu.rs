@@ -18,6 +18,9 @@ const MIB: usize = 1 << 20;
 pub(super) const MIN_MEMORY: usize = 48 * MIB;
 /// By default Tilery takes 1/N of the free device memory.
 const DEFAULT_SHARE: usize = 4;
+/// A render lane's scratch space is 1/N of the budget. A composite holds all its scenes there at once, and a
+/// masked colour scene takes about 2 MiB for each tile.
+const SCRATCH_SHARE: usize = 32;
 /// Geometry uploads and overlays have one lane each.
 const OTHER_LANES: usize = 2;
 /// Loading lanes need a pinned buffer only until their transfer ends, so they share this many.
@@ -51,7 +54,10 @@ impl Budget {
         let full = Self {
             render_lanes,
             render_upload: 16 * MIB,
-            render: LaneSize { scratch: 128 * MIB, results: 32 * MIB },
+            render: LaneSize {
+                scratch: (total / SCRATCH_SHARE).clamp(128 * MIB, 1024 * MIB),
+                results: 32 * MIB,
+            },
             load_lanes: (total / (1024 * MIB)).min(free_queues).clamp(1, 8),
             load_upload: 64 * MIB,
             load: LaneSize { scratch: 256 * MIB, results: BlockLoads::RESULT_BYTES },

@@ -8,8 +8,9 @@ use tilery_render::{
     Blend, BlendLayer, Calculation, RasterBuffer, RasterShape, Stage, apply_stages,
 };
 
+use super::legend::{Legend, LegendSubject};
 use super::overlay::{PerPixel, PieceStyle};
-use super::raster::{Colours, HeightEncoding, Legend, Values};
+use super::raster::{Colours, HeightEncoding, Values};
 use super::vector::TableStyle;
 use crate::Error;
 use crate::cache_key::CacheKey;
@@ -43,6 +44,8 @@ pub struct CompiledStyle {
     /// The stages from values to colours. Empty for a file of values.
     pub(crate) colours: Vec<Stage>,
     pub(crate) legend: Option<Legend>,
+    /// For features, what their colours stand for.
+    pub(crate) subject: Option<LegendSubject>,
     /// The colour under transparent pixels, if they are not to keep their own.
     pub(crate) background: Option<Vec<u8>>,
     /// The stage that paints the background, unless transparent pixels have that colour anyway.
@@ -64,6 +67,7 @@ impl CompiledStyle {
             source,
             colours,
             legend,
+            subject: None,
             background,
             background_stage,
             is_exact,

@@ -2,6 +2,7 @@
 
 mod cache;
 mod compiled;
+mod legend;
 mod openapi;
 mod overlay;
 mod raster;
@@ -10,6 +11,7 @@ mod vector;
 pub(crate) use self::cache::StyleCache;
 pub(crate) use self::compiled::FeatureLayer;
 pub use self::compiled::{CompiledStyle, FeatureStyle, RenderSource, TileStyle};
+pub(crate) use self::legend::{Legend, LegendSubject, ShownValues};
 pub use self::openapi::Style;
 pub(crate) use self::overlay::{PerPixel, PieceStyle, compile_overlay_style};
 pub use self::raster::{
@@ -17,7 +19,7 @@ pub use self::raster::{
     TerrainProduct, ValueParams, Values,
 };
 pub(crate) use self::raster::{
-    BYTES, Composite, DARK, DIM, Legend, Mask, Overviews, PointMeaning, SceneCalculation,
-    byte_ranges, class_of,
+    BYTES, ColouredBreaks, Composite, ContourStyle, DARK, DIM, LayerExtent, Mask, Overviews,
+    PointMeaning, SceneCalculation, byte_ranges, class_of, painted,
 };
 pub(crate) use self::vector::{TableStyle, VectorStyle, merge_vector_parameters};

@@ -66,7 +66,7 @@ fn value(name: &str) -> ObjectBuilder {
         "bidx" => of(Type::Integer).minimum(Some(1)),
         "unscale" | "all_touched" => of(Type::Boolean),
         "opacity" => of(Type::Number).minimum(Some(0)).maximum(Some(1)),
-        "stroke_width" | "radius" | "min_area" => of(Type::Number).minimum(Some(0)),
+        "stroke_width" | "radius" | "min_area" | "interval" => of(Type::Number).minimum(Some(0)),
         "left_buffer" | "right_buffer" => of(Type::Number),
         _ => of(Type::String),
     }
@@ -105,6 +105,10 @@ fn meaning(name: &str) -> Option<&'static str> {
         "rescale" => "`min,max`, once or for each band",
         "colormap_name" => "A ramp of Matplotlib or cmocean, such as `viridis`; `_r` reverses it",
         "colormap" => "JSON: colours for exact values, or for intervals",
+        "classes" => {
+            "One colour for each range of values: `quantile:5`, `jenks:5`, `equal:5`, or breaks such as `0,10,50,100`"
+        }
+        "interval" => "Contours: the height between lines; by default it suits the zoom",
         "resampling" => "The kernel; `nearest` by default",
         "opacity" => "Of the whole layer",
         "blend" => "How a layer in a stack meets those below it",

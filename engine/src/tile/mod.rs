@@ -25,7 +25,7 @@ use self::archive::stored_tile;
 use self::cache::{Tile, TileCache, TileKey, tile_key};
 pub use self::encoding::{Encoding, HostEncoder};
 pub(crate) use self::grids::Grids;
-pub(crate) use self::plan::{Planner, check_stack, plan_of_warps};
+pub(crate) use self::plan::{CONTOUR_FIELDS, ContourFeatures, Planner, check_stack, plan_of_warps};
 pub use self::viewport::{Region, Viewport, checked_bounds, served_size};
 pub(crate) use self::viewport::{checked_size, parse_crs};
 use crate::Error;

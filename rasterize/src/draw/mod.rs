@@ -92,6 +92,22 @@ pub(crate) struct Buffers {
 }
 
 impl Drawing {
+    /// Draws only lines, each in its own colour.
+    pub fn of_lines(colours: FeatureColours, width: f32) -> Self {
+        let none = [0; 4];
+        Self {
+            colours: Some(Arc::new(colours)),
+            area_colour: none,
+            circle_colour: none,
+            line: ([0, 0, 0, 255], width),
+            area_outline: (none, 0.0),
+            thins_outlines: false,
+            circle_outline: (none, 0.0),
+            radius: 0.0,
+            opacity: 1.0,
+        }
+    }
+
     /// A copy with every size multiplied by `by`.
     pub fn scaled(&self, by: f32) -> Self {
         let mut scaled = self.clone();

@@ -14,7 +14,7 @@ use tilery_decode::Description;
 pub use self::cog::{cog_blocks, cog_entries};
 pub(crate) use self::device::{EncodeJobs, PROGRAM};
 pub use self::webp::encode_webp;
-pub use self::with_mask::ImageWithMask;
+pub use self::with_mask::{ImageWithMask, with_alpha_band};
 use crate::RasterBuffer;
 
 /// Memory that the CPU's encoders reuse.

@@ -64,23 +64,30 @@ impl ImageWithMask<'_> {
         if !self.has_mask {
             return Cow::Borrowed(self.image);
         }
-        let (shape, bands) = (*self.image.shape(), self.image.shape().bands as usize);
-        let level = |alpha: u8| match shape.sample {
+        let level = |alpha: u8| match self.image.shape().sample {
             SampleType::U8 => f64::from(alpha),
             SampleType::U16 => f64::from(alpha) * 257.0,
             SampleType::F32 => f64::from(if alpha == 0 { f32::MIN } else { f32::MAX }),
             _ if alpha == 0 => f64::MIN,
             _ => f64::MAX,
         };
-        let mut wider = RasterBuffer::new(RasterShape { bands: shape.bands + 1, ..shape });
-        with_sample_type!(shape.sample, T => {
-            let levels: [T; 256] = std::array::from_fn(|alpha| T::from_f64(level(alpha as u8)));
-            let pixels = self.image.values::<T>().chunks_exact(bands).zip(self.image.alpha());
-            for (out, (pixel, &alpha)) in wider.parts_mut::<T>().0.chunks_exact_mut(bands + 1).zip(pixels) {
-                out[..bands].copy_from_slice(pixel);
-                out[bands] = levels[usize::from(alpha)];
-            }
-        });
-        Cow::Owned(wider)
+        Cow::Owned(with_alpha_band(self.image, level))
     }
+}
+
+/// An image with one more band, which holds the `level` of each pixel's alpha.
+pub fn with_alpha_band(image: &RasterBuffer, level: impl Fn(u8) -> f64) -> RasterBuffer {
+    let (shape, bands) = (*image.shape(), image.shape().bands as usize);
+    let mut wider = RasterBuffer::new(RasterShape { bands: shape.bands + 1, ..shape });
+    with_sample_type!(shape.sample, T => {
+        let levels: [T; 256] = std::array::from_fn(|alpha| T::from_f64(level(alpha as u8)));
+        let (values, opacity) = wider.parts_mut::<T>();
+        opacity.copy_from_slice(image.alpha());
+        let pixels = image.values::<T>().chunks_exact(bands).zip(image.alpha());
+        for (out, (pixel, &alpha)) in values.chunks_exact_mut(bands + 1).zip(pixels) {
+            out[..bands].copy_from_slice(pixel);
+            out[bands] = levels[usize::from(alpha)];
+        }
+    });
+    wider
 }

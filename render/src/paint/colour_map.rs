@@ -45,6 +45,18 @@ impl ColourMap {
         Some(Self::Ramp(Arc::new(colours)))
     }
 
+    /// A ramp that runs evenly through two or more colours.
+    pub fn through(stops: &[Rgba]) -> Self {
+        Self::Ramp(Arc::new(std::array::from_fn(|level| {
+            let position = level * (stops.len() - 1);
+            let (from, share) = (position / 255, position % 255);
+            let (from, to) = (stops[from], stops[(from + 1).min(stops.len() - 1)]);
+            let mix =
+                |at: usize| usize::from(from[at]) * (255 - share) + usize::from(to[at]) * share;
+            std::array::from_fn(|channel| ((mix(channel) + 127) / 255) as u8)
+        })))
+    }
+
     /// Reads `rgb`, `rgba`, `rrggbb` or `rrggbbaa` in hexadecimal, with or without `#`.
     pub fn parse_colour(text: &str) -> Option<Rgba> {
         let digits: Vec<_> = text

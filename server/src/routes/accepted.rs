@@ -11,7 +11,10 @@ pub(super) fn check(route: Route<'_>, method: &Method, query: Query<'_>) -> Resu
         return Ok(());
     }
     let (style, route): (_, &[_]) = match route {
-        Route::Of(_, LayerRoute::Tile { .. } | LayerRoute::Legend) => (StyleUse::Whole, &[]),
+        Route::Of(_, LayerRoute::Tile { .. }) => (StyleUse::Whole, &[]),
+        Route::Of(_, LayerRoute::Legend | LayerRoute::LegendJson) => {
+            (StyleUse::Whole, &["title", "units"])
+        }
         Route::Of(_, LayerRoute::Bbox { .. }) => (StyleUse::Whole, &["crs"]),
         Route::Of(_, LayerRoute::Preview(_)) => (StyleUse::Whole, &["crs", "max_size"]),
         Route::Of(_, LayerRoute::Point(_)) => {

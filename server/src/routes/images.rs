@@ -1,4 +1,4 @@
-//! Tiles, bounding-box images and legends.
+//! Tiles and bounding-box images.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -143,20 +143,6 @@ pub(super) async fn preview(
         state.engine.preview(layer, (crs.as_deref(), max_size.transpose()?), format, query).await?;
     let image = async { Ok((state.engine.tiles().image(&wanted).await?, format.media_type())) };
     respond(request, state, (wanted.key(), started), image).await
-}
-
-/// A style's colour scale or classes.
-#[utoipa::path(
-    get, path = "/layers/{id}/legend.png", tag = "Reading", operation_id = "legend",
-    params(Style),
-    responses((status = 200, description = "The legend", content_type = "image/png")),
-)]
-pub(super) async fn legend(request: &HttpRequest, state: &State, layer: &Layer) -> Reply {
-    let png = layer.legend(state.engine.services(), Query(request.query_string())).await?;
-    Ok(HttpResponse::Ok()
-        .content_type(Format::Png.media_type())
-        .insert_header((header::CACHE_CONTROL, state.cache_control.clone()))
-        .body(png))
 }
 
 async fn image(

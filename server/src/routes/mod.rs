@@ -9,6 +9,7 @@ mod forwarded_query;
 mod images;
 mod jobs;
 mod layers;
+mod legends;
 mod ogc;
 mod openapi;
 mod remote;
@@ -129,6 +130,7 @@ enum LayerRoute<'a> {
     TimeSeries(&'a str),
     Statistics,
     Legend,
+    LegendJson,
     TileJson,
     Features(FeatureFormat),
 }
@@ -172,6 +174,7 @@ impl<'a> Route<'a> {
             ["timeseries", point] => (LayerRoute::TimeSeries(point), "timeseries"),
             ["statistics"] => (LayerRoute::Statistics, "statistics"),
             ["legend.png"] => (LayerRoute::Legend, "legend"),
+            ["legend.json"] => (LayerRoute::LegendJson, "legend"),
             ["tilejson.json"] => (LayerRoute::TileJson, "tilejson"),
             ["features.geojson"] => (LayerRoute::Features(FeatureFormat::GeoJson), "features"),
             ["features.fgb"] => (LayerRoute::Features(FeatureFormat::FlatGeobuf), "features"),
@@ -323,7 +326,8 @@ async fn read(
             images::bbox(request, state, layer_ref, bounds, size).await
         }
         LayerRoute::Preview(name) => images::preview(request, state, &layer, name).await,
-        LayerRoute::Legend => images::legend(request, state, &layer).await,
+        LayerRoute::Legend => legends::picture(request, state, &layer).await,
+        LayerRoute::LegendJson => legends::document(request, state, &layer).await,
         LayerRoute::TileJson => tilejson::describe(request, state, layer).await,
         LayerRoute::Point(point) => values::point(request, engine, &layer, point).await,
         LayerRoute::TimeSeries(point) => values::timeseries(request, engine, &layer, point).await,

@@ -22,12 +22,15 @@ const SELECTIONS = ["highest", "lowest", "mean", "median", "stdev", "count"];
 const TERRAIN = [
   ["", "None"],
   ["hillshade", "Hillshade"],
+  ["relief", "Shaded relief"],
+  ["contours", "Contours"],
   ["slope", "Slope"],
+  ["aspect", "Aspect"],
   ["terrainrgb", "Terrain-RGB"],
   ["terrarium", "Terrarium"],
 ];
 /** @type {Record<string, Pair | undefined>} */
-const TERRAIN_RANGES = { hillshade: [0, 255], slope: [0, 90] };
+const TERRAIN_RANGES = { hillshade: [0, 255], slope: [0, 90], aspect: [0, 360] };
 
 /** @param {Form} form */
 function bandControls(form) {
@@ -102,12 +105,12 @@ function terrainControls(form) {
     () => channelsOf(form.item).length === 1,
     form.select("Terrain", "algorithm", TERRAIN, ["algorithm_params", ...COLOURS]),
     form.when(
-      () => form.get("algorithm") === "hillshade",
+      () => ["hillshade", "relief"].includes(form.get("algorithm")),
       setting("Sun direction", "azimuth", 315, { min: 0, max: 360, step: 5, unit: "°" }),
       setting("Sun height", "angle_altitude", 45, { min: 5, max: 90, step: 5, unit: "°" }),
     ),
     form.when(
-      () => TERRAIN_RANGES[form.get("algorithm")],
+      () => ["hillshade", "relief", "slope"].includes(form.get("algorithm")),
       setting("Exaggeration", "z_exaggeration", 1, { min: 0.5, max: 10, step: 0.5, unit: "×" }),
     ),
   );

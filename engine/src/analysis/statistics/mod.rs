@@ -16,7 +16,7 @@ use self::scan::Scan;
 use self::table::measure_table;
 use super::ordered::Ordered;
 use crate::Error;
-use crate::band_statistics::{BandStatistics, Tally};
+use crate::band_statistics::{BandStatistics, Classifier, Tally};
 use crate::params::Parameters;
 use crate::source::{FeatureTable, RasterSource, VectorSource};
 use crate::style::Values;
@@ -76,7 +76,7 @@ type Measured = Arc<Vec<BandStatistics>>;
 pub(crate) struct RasterStatistics {
     planner: Arc<Planner>,
     /// Keyed by [`Values::sample_key`], which includes the layer's fingerprint.
-    cache: Cache<(blake3::Hash, Option<Selection>, Sampling), Measured>,
+    cache: Cache<(blake3::Hash, Option<Selection>, Sampling, Option<Classifier>), Measured>,
 }
 
 impl Statistics {
@@ -132,6 +132,17 @@ impl RasterStatistics {
         values: &Values,
         sampling: Sampling,
     ) -> Result<Measured, Error> {
+        self.measure_with_breaks(rasters, values, sampling, None).await
+    }
+
+    /// As [`Self::measure`], with each band's class breaks if there is a classifier.
+    pub(crate) async fn measure_with_breaks(
+        &self,
+        rasters: &Arc<RasterSource>,
+        values: &Values,
+        sampling: Sampling,
+        classifier: Option<Classifier>,
+    ) -> Result<Measured, Error> {
         let measure = async {
             let bands = values.names.len();
             let rasters = &rasters.on_grids(&values.bands, None, sampling.is_for_display).await?;
@@ -147,7 +158,13 @@ impl RasterStatistics {
             let scan = scan.checked()?;
             let (weight, approximate) = (scan.weight, scan.is_approximate());
             let finish = move || {
-                scan.states.into_iter().map(|tally| tally.finish(approximate)).collect::<Vec<_>>()
+                let of_band = |tally: Tally| {
+                    let breaks = classifier.map(|classifier| tally.breaks(classifier));
+                    let mut band = tally.finish(approximate);
+                    band.breaks = breaks.unwrap_or_default();
+                    band
+                };
+                scan.states.into_iter().map(of_band).collect::<Vec<_>>()
             };
             let mut measured = self.planner.scheduler().pools().run(finish).await?;
             if sampling.bins > 0 {
@@ -159,7 +176,7 @@ impl RasterStatistics {
             measured.iter_mut().for_each(|band| band.extrapolate(weight));
             Ok::<_, Error>(Arc::new(measured))
         };
-        let key = (values.sample_key, values.selection, sampling);
+        let key = (values.sample_key, values.selection, sampling, classifier);
         self.cache.try_get_with(key, Box::pin(measure)).await.map_err(|error| Error::clone(&error))
     }
 }

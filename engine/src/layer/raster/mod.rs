@@ -24,10 +24,15 @@ pub(crate) use self::summary::{MAX_DATES, sample_details};
 use super::source::{LayerSource, StyleRequest};
 use crate::Error;
 use crate::analysis::{Sampling, Statistics};
-use crate::metadata::SourceSummary;
+use crate::cache_key::CacheKey;
+use crate::metadata::{SourceSummary, VectorLayer};
 use crate::params::{FOR_ALL_RENDERED, FOR_CUBES, FOR_RASTERS, FOR_SCENES, Format, Parameters};
 use crate::source::{RasterSource, SourceFiles};
-use crate::style::{ColourParams, Colouring, CompiledStyle, ValueParams, Values};
+use crate::style::{
+    ColourParams, Colouring, CompiledStyle, FeatureLayer, FeatureStyle, ValueParams, Values,
+};
+use crate::threads::blocking;
+use crate::tile::{CONTOUR_FIELDS, ContourFeatures};
 
 /// A layer of one [`RasterSource`].
 #[derive(Debug)]
@@ -78,6 +83,34 @@ impl LayerSource for RasterLayer {
         )
         .await
         .map(Arc::new)
+    }
+
+    fn vector_layers(&self, name: &str, style: &Parameters) -> Result<Vec<VectorLayer>, Error> {
+        let fields = CONTOUR_FIELDS.map(|(name, kind)| (name.into(), kind)).into();
+        let layer = VectorLayer { id: name.into(), fields, dimension: Some(1) };
+        Ok(Vec::from_iter(style.has_contours().then_some(layer)))
+    }
+
+    /// The contour lines of the image with the same parameters.
+    async fn feature_style(&self, request: &StyleRequest<'_>) -> Result<Arc<FeatureStyle>, Error> {
+        let (name, kind) = (request.layer.id.clone(), self.kind_name());
+        if !request.overrides.over(&request.layer.style).has_contours() {
+            return Err(Error::BadParameter(format!(
+                "\"{name}\" is {kind}, and .mvt needs a vector layer or algorithm=contours"
+            )));
+        }
+        let image = self.image_style(request, Format::Png).await?;
+        let (rasters, values) = image.raster_values().ok_or_else(Error::task_failed)?;
+        let identity = CacheKey::for_style(&rasters.fingerprint).field((values, &*name)).finish();
+        let (planner, rasters, values) =
+            (Arc::clone(&request.services.planner), Arc::clone(rasters), values.clone());
+        let source =
+            blocking(move || Ok(Arc::new(ContourFeatures::new(planner, rasters, values)))).await?;
+        let (fields, filter) = Default::default();
+        Ok(Arc::new(FeatureStyle {
+            layers: vec![FeatureLayer { name, source, fields, filter }],
+            identity,
+        }))
     }
 
     async fn statistics(

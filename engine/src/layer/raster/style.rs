@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tilery_render::Resampling;
+use tilery_render::{Resampling, Selection, Terrain};
 
 use super::alpha::{drop_false_transparency, find_opaque};
 use super::brightness::brightness;
@@ -19,11 +19,11 @@ use crate::style::{
 };
 use crate::threads::blocking;
 
-const COLOURS: [&str; 4] = ["rescale", "color_formula", "colormap", "colormap_name"];
+const COLOURS: [&str; 5] = ["rescale", "classes", "color_formula", "colormap", "colormap_name"];
 /// The parameters that need a black and white scan's own values.
 const VALUES: [&str; 7] =
     ["expression", "mask", "algorithm", "nodata", "unscale", "resampling", "pixel_selection"];
-const COLOUR_MAPS: [&str; 2] = ["colormap", "colormap_name"];
+const COLOUR_MAPS: [&str; 3] = ["classes", "colormap", "colormap_name"];
 
 /// Checks `params` against a source. It may read the alpha band, to learn which value is opaque.
 pub async fn raster_values(
@@ -42,10 +42,14 @@ pub async fn stretch_statistics(
     rasters: &Arc<RasterSource>,
     values: &Values,
 ) -> Result<Arc<Vec<BandStatistics>>, Error> {
+    Probe { services, rasters }.statistics(values, stretch_side(rasters)).await
+}
+
+/// The longest side of the level that a stretch or class breaks are taken from.
+fn stretch_side(rasters: &RasterSource) -> u32 {
     // The first tile waits for these, and such scenes are large or remote.
     let is_archive = rasters.model.has_band_files() || rasters.has_items();
-    let side = if is_archive { APPROXIMATE_SIDE } else { Sampling::DEFAULT_SIDE };
-    Probe { services, rasters }.statistics(values, side).await
+    if is_archive { APPROXIMATE_SIDE } else { Sampling::DEFAULT_SIDE }
 }
 
 /// Compiles a request's parameters over a layer's saved style. Only a layer with an `id` has overviews.
@@ -81,6 +85,11 @@ pub(crate) async fn compile_raster(
         parameters = requested.over(&saved.clone().without(&COLOURS));
     } else if values.names.len() != 1 {
         parameters = requested.over(&saved.clone().without(&COLOUR_MAPS));
+    }
+    if is_image && values.contours().is_some_and(|style| style.interval.is_none()) {
+        let [low, high] = stretch_statistics(services, rasters, &values).await?[0].raster_stretch();
+        let style = values.terrain.as_mut().and_then(|product| product.contours.as_mut());
+        style.into_iter().for_each(|style| style.height_range = high - low);
     }
     let mut colours = None;
     if is_image {
@@ -128,8 +137,19 @@ async fn compile_colours(
         colouring = colouring
             .with_table(classes, statistics.first().and_then(|band| band.classes.as_deref()));
     }
-    let colouring = colouring.or_default_ramp(values, probe.rasters);
+    colouring = colouring.or_default_ramp(values, probe.rasters);
+    let is_measurable = values.terrain_kind().is_none_or(Terrain::keeps_heights)
+        && !matches!(values.selection, Some(Selection::Count | Selection::Stdev));
+    if let classifier @ Some(_) = colouring.classifier().filter(|_| is_measurable) {
+        let (statistics, sampling) =
+            (&probe.services.statistics, Sampling::for_stretch(stretch_side(probe.rasters)));
+        let measured =
+            statistics.measure_with_breaks(probe.rasters, values, sampling, classifier).await?;
+        colouring.set_breaks(measured[0].breaks.clone());
+    }
     let is_discrete = colouring.has_classes()
+        && parameters.one("classes").is_none()
+        && values.contours().is_none()
         && !parameters.one("colormap").is_some_and(|json| json.starts_with('['));
     if is_discrete && parameters.one("rescale").is_none() {
         values.resampling = values.resampling.for_classes();

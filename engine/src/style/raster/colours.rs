@@ -2,18 +2,23 @@
 
 use std::sync::Arc;
 
-use tilery_decode::{Class, Palette, SampleType};
-use tilery_render::{Algorithm, ColourMap, Paint, RasterShape, Rgba, Selection, Stage, Terrain};
+use tilery_decode::{Class, SampleType};
+use tilery_render::{
+    Algorithm, ColourMap, Paint, RasterBuffer, RasterShape, Rgba, Selection, Stage, Terrain,
+    apply_stages,
+};
 
+use super::classes::Classes;
 use super::meaning::class_of;
-use super::params::ColourParams;
+use super::params::{ColourParams, named_ramp};
 use super::stretch::{BYTES, byte_ranges, percentile_ranges};
 use super::values::Values;
 use crate::Error;
-use crate::band_statistics::BandStatistics;
+use crate::band_statistics::{BandStatistics, Classifier};
 use crate::cache_key::CacheKey;
 use crate::params::Parameters;
 use crate::source::{DefaultRamp, RasterSource};
+use crate::style::legend::Legend;
 
 /// Which statistics the default stretch needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,24 +29,6 @@ pub enum StretchNeed {
     Brightness,
     /// The 2nd and 98th percentiles.
     Percentiles,
-}
-
-/// What a legend shows.
-#[derive(Clone, Debug)]
-pub(crate) enum Legend {
-    /// For each band, the values at the ends of its scale; and the stages that colour them.
-    Scales(Vec<[f64; 2]>, Vec<Stage>),
-    /// Labels and their colours.
-    Classes(Vec<(String, Rgba)>),
-    /// The palette's entries that occur.
-    Palette(Palette),
-    /// The attribute table's classes that occur, each with a colour.
-    Table(Vec<Class>),
-}
-
-impl Legend {
-    /// The maximum number of classes that a legend lists.
-    pub(crate) const MAX_CLASSES: usize = 256;
 }
 
 /// The compiled colours of a style.
@@ -69,6 +56,28 @@ impl Colours {
         );
         Ok(Self { legend: Legend::Scales(ranges, stages.clone()), stages, key, has_classes: false })
     }
+}
+
+/// The colours that `stages` give to pixels whose `bands` values lie side by side.
+pub(crate) fn painted(samples: &[f64], bands: usize, stages: &[Stage]) -> Vec<Rgba> {
+    let count = samples.len() / bands;
+    if count == 0 {
+        return Vec::new();
+    }
+    let mut image =
+        RasterBuffer::new(RasterShape::new((count as u32, 1), bands as u32, SampleType::F64));
+    let (values, alpha) = image.parts_mut::<f64>();
+    values.copy_from_slice(samples);
+    alpha.fill(255);
+    let image = apply_stages(image, stages);
+    let [red, green, blue] = [0, 1, 2].map(|channel| {
+        let mut levels = vec![0.0; count];
+        image.load(0, channel % image.shape().bands as usize, &mut levels);
+        levels
+    });
+    (0..count)
+        .map(|at| [red[at] as u8, green[at] as u8, blue[at] as u8, image.alpha()[at]])
+        .collect()
 }
 
 fn ranges_per_band(ranges: &[[f64; 2]], bands: usize) -> Vec<[f64; 2]> {
@@ -148,6 +157,9 @@ impl Colouring {
         if rasters.is_cube() && colouring.bands == 1 {
             colouring.stretch = Stretch::Measured;
         }
+        if let Some(product) = &values.terrain {
+            product.add_default_colours(&mut colouring.params)?;
+        }
         colouring.stages(&vec![BYTES; colouring.bands])?;
         Ok(colouring.with_known_range(values, rasters))
     }
@@ -172,7 +184,7 @@ impl Colouring {
 
     /// Whether neither the request nor a palette has chosen colours.
     pub(crate) fn is_default(&self) -> bool {
-        self.params.map.is_none() && self.params.formula.is_none() && !self.is_rescaled()
+        !self.params.has_map() && self.params.formula.is_none() && !self.is_rescaled()
     }
 
     /// Uses an attribute table's colours. `present` lists the band's values, if they are a few
@@ -242,6 +254,8 @@ impl Colouring {
             _ if self.has_classes() => Some(BYTES),
             _ if values.algorithm.is_some() => is_bytes.then_some(BYTES),
             Some(Terrain::Slope) => Some([0.0, 90.0]),
+            Some(Terrain::Aspect) => Some([0.0, 360.0]),
+            Some(kind) if kind.keeps_heights() => None,
             Some(_) => Some(BYTES),
             None if let Some(cube) = rasters.model.cube
                 && values.selection == Some(Selection::Count) =>
@@ -266,7 +280,20 @@ impl Colouring {
 
     /// Whether values are looked up as they are, so that one between two classes has no colour.
     pub fn has_classes(&self) -> bool {
-        matches!(self.params.map, Some(ColourMap::Classes { .. }))
+        matches!(self.params.map, Some(ColourMap::Classes { .. })) || self.params.classes.is_some()
+    }
+
+    /// How the breaks of `classes` are to be found in the data, until [`Self::set_breaks`] has them.
+    pub(crate) fn classifier(&self) -> Option<Classifier> {
+        if let Some(Classes::Wanted(classifier)) = self.params.classes {
+            Some(classifier)
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn set_breaks(&mut self, breaks: Vec<f64>) {
+        self.params.classes = Some(Classes::Breaks { breaks, are_given: false });
     }
 
     /// Which statistics [`Self::finish`] needs.
@@ -309,13 +336,21 @@ impl Colouring {
     }
 
     /// Compiles the colours, stretched over one range for each band.
-    pub fn finish_over(self, ranges: Vec<[f64; 2]>) -> Result<Colours, Error> {
+    pub fn finish_over(mut self, ranges: Vec<[f64; 2]>) -> Result<Colours, Error> {
+        let mut breaks = Vec::<f64>::new();
+        if let Some(classes) = &self.params.classes {
+            let ramp = self.params.map.take().map_or_else(|| named_ramp("viridis"), Ok)?;
+            let classes = classes.coloured(&ramp)?;
+            breaks.extend(classes.breaks.iter().chain([&f64::from(classes.are_given)]));
+            self.params.map = Some(ColourMap::intervals(&classes.intervals()));
+            self.params.legend = Some(Legend::Breaks(classes));
+        }
         let (stages, has_classes) = (self.stages(&ranges)?, self.has_classes());
         // A palette or an attribute table follows from the layer's content, which the style's key
         // holds.
         let key = CacheKey::new(&blake3::hash(bytemuck::cast_slice(&ranges)))
             .field(&self.params)
-            .field(has_classes)
+            .field((has_classes, &breaks[..]))
             .field((self.inverted, self.premultiplied))
             .finish();
         let legend = self.params.legend.unwrap_or_else(|| Legend::Scales(ranges, stages.clone()));

@@ -55,9 +55,16 @@ impl Values {
             }
         };
         match self.terrain_kind() {
-            Some(Terrain::Slope) => vec![computed("", "degree")],
-            Some(Terrain::Hillshade) => vec![computed("", "")],
-            Some(_) => vec![computed("", ""); 3],
+            Some(Terrain::Slope | Terrain::Aspect) => vec![computed("", "degree")],
+            Some(kind) if kind.keeps_heights() && !self.is_expression => {
+                let (band, index) = (self.bands[0], self.bands[0] as usize);
+                let is_converted = layer.metres_per_unit(band) != 1.0;
+                vec![computed(
+                    &layer.names[index],
+                    if is_converted { "m" } else { &layer.units[index] },
+                )]
+            }
+            Some(kind) => vec![computed("", ""); if kind.encodes_heights() { 3 } else { 1 }],
             None if self.is_expression => vec![computed("", ""); self.names.len()],
             None => self.bands.iter().map(of_band).collect(),
         }
@@ -76,7 +83,7 @@ impl Values {
             let is_colour = self.is_stored()
                 && layer.true_colour.is_some_and(|colour| self.bands.starts_with(&colour));
             let mut meanings = self.meanings(rasters);
-            if let Some(kind) = self.terrain_kind() {
+            if let Some(kind) = self.terrain_kind().filter(|kind| !kind.keeps_heights()) {
                 meanings[0].name = if kind.needs_gradient() { kind.name() } else { "" }.into();
             } else if self.is_expression {
                 meanings

@@ -5,11 +5,12 @@ use serde_json::Value;
 use tilery_decode::Nodata;
 use tilery_render::{ColourMap, Formula, Resampling, Rgba, Selection, StyleError, Terrain};
 
-use super::colours::Legend;
+use super::classes::Classes;
 use super::terrain::TerrainProduct;
 use crate::Error;
 use crate::cache_key::{CacheKey, KeyField};
 use crate::params::{Parameters, list_items};
+use crate::style::legend::Legend;
 
 /// The parameters that decide a raster's values, before they are checked against a source.
 #[derive(Clone, Debug, Default)]
@@ -156,6 +157,8 @@ pub struct ColourParams {
     pub(super) map: Option<ColourMap>,
     /// The classes of a `colormap`.
     pub(super) legend: Option<Legend>,
+    /// How values are divided, if each class is to have one colour of the map.
+    pub(super) classes: Option<Classes>,
     /// The source text of the formula and of the map, for cache keys.
     texts: [String; 2],
 }
@@ -168,6 +171,16 @@ impl ColourParams {
             params.set_formula(text).map_err(|error| Error::parameter("color_formula", error))?;
         }
         params.set_map(parameters.one("colormap_name"), parameters.one("colormap"))?;
+        if let Some(text) = parameters.one("classes") {
+            if params.legend.is_some() || params.has_formula() {
+                return Err(Error::parameter(
+                    "classes",
+                    "give either it, colormap or color_formula",
+                ));
+            }
+            let range = std::mem::take(&mut params.ranges).first().copied();
+            params.classes = Some(Classes::parse(text, range)?);
+        }
         Ok(params)
     }
 
@@ -199,7 +212,7 @@ impl ColourParams {
 
     /// Whether a colour map is set.
     pub fn has_map(&self) -> bool {
-        self.map.is_some()
+        self.map.is_some() || self.classes.is_some()
     }
 }
 
@@ -231,9 +244,21 @@ pub(crate) fn named_ramp(name: &str) -> Result<ColourMap, Error> {
 }
 
 /// A CSS colour, whose `#` may be left out, or `none`.
-pub(crate) fn parse_colour(text: &str) -> Option<Rgba> {
+fn parse_colour(text: &str) -> Option<Rgba> {
     let text = if text.eq_ignore_ascii_case("none") { "transparent" } else { text };
     ColourMap::parse_colour(text).or_else(|| Some(csscolorparser::parse(text).ok()?.to_rgba8()))
+}
+
+/// The colour that a parameter names.
+pub(crate) fn colour_parameter(parameters: &Parameters, name: &str) -> Result<Option<Rgba>, Error> {
+    let parse = |text: &str| {
+        parse_colour(text).ok_or_else(|| {
+            let forms =
+                "a CSS colour such as ff8800, ff880080, orange or none (in a URL, # is %23)";
+            Error::parameter(name, format!("\"{text}\" is not {forms}"))
+        })
+    };
+    parameters.one(name).map(parse).transpose()
 }
 
 /// A colour in JSON: a string for [`parse_colour`], or an array of three or four levels.
@@ -270,7 +295,7 @@ fn json_map(text: &str) -> Result<(ColourMap, Legend), Error> {
             entries.sort_by(|a, b| a.0.total_cmp(&b.0));
             (
                 ColourMap::discrete(entries.iter().copied()),
-                entries.iter().map(|(value, colour)| (value.to_string(), *colour)).collect(),
+                entries.iter().map(|&(value, colour)| ([value; 2], colour)).collect(),
             )
         }
         Value::Array(entries) if !entries.is_empty() => {
@@ -280,15 +305,9 @@ fn json_map(text: &str) -> Result<(ColourMap, Legend), Error> {
                     _ => Err(bad(entry)),
                 };
             let entries = entries.iter().map(interval).collect::<Result<Vec<_>, _>>()?;
-            (
-                ColourMap::intervals(&entries),
-                entries
-                    .iter()
-                    .map(|([low, high], colour)| (format!("{low} .. {high}"), *colour))
-                    .collect(),
-            )
+            (ColourMap::intervals(&entries), entries)
         }
         other => return Err(bad(&other)),
     };
-    Ok((map, Legend::Classes(classes)))
+    Ok((map, Legend::Values(classes)))
 }

@@ -1,16 +1,30 @@
-//! The `algorithm`, `algorithm_params` and `z_exaggeration` parameters.
+//! The `algorithm` parameter, and its settings.
 
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::Value;
 use tilery_geo::{Affine, Crs};
-use tilery_render::{Calculation, GroundSizes, Stage, Terrain, TerrainParameters};
+use tilery_render::{Calculation, ColourMap, GroundSizes, Rgba, Stage, Terrain, TerrainParameters};
 
+use super::contours::ContourStyle;
+use super::params::{ColourParams, named_ramp};
 use super::values::Values;
 use crate::Error;
 use crate::cache_key::{CacheKey, KeyField};
 use crate::params::Parameters;
+use crate::style::legend::Legend;
+
+/// Hypsometric tints for land, from lowland green to rock and snow.
+const TINTS: [Rgba; 7] = [
+    [122, 168, 116, 255],
+    [170, 196, 134, 255],
+    [222, 220, 164, 255],
+    [222, 194, 140, 255],
+    [194, 158, 122, 255],
+    [200, 184, 172, 255],
+    [250, 248, 246, 255],
+];
 
 /// A terrain product with its settings.
 #[derive(Clone, Debug)]
@@ -20,6 +34,9 @@ pub struct TerrainProduct {
     settings: TerrainParameters,
     /// `z_exaggeration=auto`: relief is exaggerated where pixels are large.
     has_auto_exaggeration: bool,
+    /// For relief, the hillshade over its colours.
+    shading: Option<Arc<Self>>,
+    pub(crate) contours: Option<ContourStyle>,
 }
 
 /// How a client decodes heights from colours, under the names of a MapLibre `raster-dem` source.
@@ -65,7 +82,28 @@ impl TerrainProduct {
         has_auto_exaggeration: bool,
     ) -> Result<Self, Error> {
         let calculation = Arc::new(kind.compile(&settings).map_err(bad_setting)?);
-        Ok(Self { kind, calculation, settings, has_auto_exaggeration })
+        let shading = (kind == Terrain::Relief)
+            .then(|| Self::new(Terrain::Hillshade, settings, has_auto_exaggeration).map(Arc::new));
+        let shading = shading.transpose()?;
+        Ok(Self { kind, calculation, settings, has_auto_exaggeration, shading, contours: None })
+    }
+
+    /// Gives the product its usual colours, unless the request has chosen some.
+    pub(super) fn add_default_colours(&self, params: &mut ColourParams) -> Result<(), Error> {
+        match (self.kind, &self.contours) {
+            _ if params.map.is_some() || params.has_formula() => {}
+            (Terrain::Relief, _) => params.map = Some(ColourMap::through(&TINTS)),
+            // Its two ends have one colour, as north does.
+            (Terrain::Aspect, _) => params.map = Some(named_ramp("twilight")?),
+            (_, Some(style)) if params.classes.is_none() => {
+                let all = [f64::NEG_INFINITY, f64::INFINITY];
+                params.map = Some(ColourMap::intervals(&[(all, style.colour)]));
+                params.legend = Some(Legend::Symbols(vec![("contours", style.colour)]));
+                params.ranges.clear();
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     /// Parses the settings of `kind`. In an image, nodata is encoded as sea level by default,
@@ -79,16 +117,25 @@ impl TerrainProduct {
         let mut object: serde_json::Map<String, Value> = serde_json::from_str(json)
             .map_err(|error| bad_setting(format_args!("it is not a JSON object: {error}")))?;
         if let Some(text) = parameters.one("z_exaggeration") {
-            if !kind.is_some_and(Terrain::needs_gradient) {
+            if !matches!(kind, Some(Terrain::Hillshade | Terrain::Slope | Terrain::Relief)) {
                 return Err(Error::parameter(
                     "z_exaggeration",
-                    "it needs algorithm=hillshade or slope",
+                    "it needs algorithm=hillshade, relief or slope",
                 ));
             }
             object.insert(
                 "z_exaggeration".into(),
                 text.parse::<f64>().map_or(text.into(), Value::from),
             );
+        }
+        if let Some(text) = parameters.one("interval") {
+            if !matches!(kind, Some(Terrain::Contours | Terrain::TerrainRgb)) {
+                return Err(Error::parameter(
+                    "interval",
+                    "it needs algorithm=contours or terrainrgb",
+                ));
+            }
+            object.insert("interval".into(), text.parse::<f64>().map_or(text.into(), Value::from));
         }
         let Some(kind) = kind else {
             return if object.is_empty() {
@@ -99,7 +146,11 @@ impl TerrainProduct {
         };
         let accepted: &[&str] = match kind {
             // TiTiler's clients pass `buffer`; the border is always read here.
-            Terrain::Hillshade => &["azimuth", "angle_altitude", "z_exaggeration", "buffer"],
+            Terrain::Hillshade | Terrain::Relief => {
+                &["azimuth", "angle_altitude", "multidirectional", "z_exaggeration", "buffer"]
+            }
+            Terrain::Aspect => &["buffer"],
+            Terrain::Contours => &["interval"],
             Terrain::Slope => &["z_exaggeration", "buffer"],
             Terrain::TerrainRgb => &["interval", "baseval", "nodata_height"],
             Terrain::Terrarium => &["nodata_height"],
@@ -108,7 +159,8 @@ impl TerrainProduct {
             nodata_height: is_image.then_some(0.0),
             ..TerrainParameters::default()
         };
-        let mut has_auto_exaggeration = kind == Terrain::Hillshade;
+        let is_shaded = matches!(kind, Terrain::Hillshade | Terrain::Relief);
+        let (mut has_auto_exaggeration, mut interval) = (is_shaded, None);
         for (name, value) in object.iter().filter(|(_, value)| !value.is_null()) {
             if !accepted.contains(&name.as_str()) {
                 let (kind, accepted) = (kind.name(), accepted.join(", "));
@@ -127,10 +179,16 @@ impl TerrainProduct {
             match name.as_str() {
                 "azimuth" => settings.azimuth = within(-360.0, 360.0)?,
                 "angle_altitude" => settings.angle_altitude = within(0.0, 90.0)?,
-                "z_exaggeration" if kind == Terrain::Hillshade && value == "auto" => {}
+                "z_exaggeration" if is_shaded && value == "auto" => {}
+                "multidirectional" => {
+                    let invalid =
+                        || bad_setting(format_args!("{name} is {value}, not true or false"));
+                    settings.is_multidirectional = value.as_bool().ok_or_else(invalid)?;
+                }
                 "z_exaggeration" => {
                     (settings.z_exaggeration, has_auto_exaggeration) = (within(-1e6, 1e6)?, false);
                 }
+                "interval" if kind == Terrain::Contours => interval = Some(within(1e-12, 1e12)?),
                 "interval" => settings.interval = within(1e-6, 1e6)?,
                 "baseval" => settings.baseval = within(-1e9, 1e9)?,
                 "nodata_height" if value == "transparent" => settings.nodata_height = None,
@@ -138,7 +196,13 @@ impl TerrainProduct {
                 _ => {}
             }
         }
-        Self::new(kind, settings, has_auto_exaggeration).map(Some)
+        if settings.is_multidirectional && object.get("azimuth").is_some_and(Value::is_number) {
+            return Err(bad_setting("multidirectional light has no one azimuth"));
+        }
+        let contours =
+            (kind == Terrain::Contours).then(|| ContourStyle::parse(parameters, interval));
+        let product = Self::new(kind, settings, has_auto_exaggeration)?;
+        Ok(Some(Self { contours: contours.transpose()?, ..product }))
     }
 
     /// The stage that turns an image's heights into gradients, if the product needs them.
@@ -163,7 +227,6 @@ impl TerrainProduct {
         let (TerrainParameters { interval, baseval, .. }, standard) =
             (self.settings, TerrainParameters::default());
         Some(match self.kind {
-            Terrain::Hillshade | Terrain::Slope => return None,
             Terrain::Terrarium => HeightEncoding::named("terrarium"),
             Terrain::TerrainRgb if (interval, baseval) == (standard.interval, standard.baseval) => {
                 HeightEncoding::named("mapbox")
@@ -175,6 +238,7 @@ impl TerrainProduct {
                 blue_factor: Some(interval),
                 base_shift: Some(-baseval),
             },
+            _ => return None,
         })
     }
 }
@@ -190,7 +254,20 @@ impl Values {
 
     /// Whether the result is Terrain-RGB or Terrarium.
     pub(crate) fn encodes_heights(&self) -> bool {
-        self.terrain_kind().is_some_and(|kind| !kind.needs_gradient())
+        self.terrain_kind().is_some_and(Terrain::encodes_heights)
+    }
+
+    /// The settings of the lines, for `algorithm=contours`.
+    pub(crate) fn contours(&self) -> Option<&ContourStyle> {
+        self.terrain.as_ref()?.contours.as_ref()
+    }
+
+    /// The hillshade of the same heights, for `algorithm=relief`.
+    pub(crate) fn shading(&self) -> Option<Self> {
+        let terrain = TerrainProduct::clone(self.terrain.as_ref()?.shading.as_ref()?);
+        let mut values = self.clone();
+        values.terrain = Some(terrain);
+        Some(values)
     }
 }
 
@@ -199,6 +276,7 @@ impl KeyField for TerrainProduct {
         let TerrainParameters {
             azimuth,
             angle_altitude,
+            is_multidirectional,
             z_exaggeration,
             interval,
             baseval,
@@ -208,5 +286,6 @@ impl KeyField for TerrainProduct {
         key.field(self.kind.name())
             .field(&[azimuth, angle_altitude, z_exaggeration, interval, baseval][..]);
         key.field(nodata_height).field((truncates, self.has_auto_exaggeration));
+        key.field(is_multidirectional).field(self.contours.as_ref());
     }
 }

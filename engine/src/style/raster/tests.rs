@@ -5,9 +5,10 @@ use std::collections::HashMap;
 use tilery_decode::Description;
 use tilery_render::RasterBuffer;
 
-use super::{BYTES, Legend};
+use super::BYTES;
 use crate::Error;
 use crate::params::Format;
+use crate::style::legend::Legend;
 use crate::test_rasters::{Fixture, image};
 
 /// The ranges of the style that a file of this image gets.

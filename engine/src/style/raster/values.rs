@@ -220,7 +220,7 @@ impl Values {
 
     /// The name of each band of a point's values.
     pub(crate) fn result_names(&self, rasters: &RasterSource) -> Vec<String> {
-        match self.terrain_kind() {
+        match self.terrain_kind().filter(|kind| !kind.keeps_heights()) {
             Some(terrain) => {
                 vec![terrain.name().to_owned(); self.shape(rasters, (1, 1)).bands as usize]
             }

@@ -12,7 +12,8 @@ use super::field_values::{FieldValues, finish_colours};
 use crate::Error;
 use crate::params::Parameters;
 use crate::source::{SchemaColumn, numbers, texts};
-use crate::style::raster::{Colouring, Colours, Legend, json_colour, named_ramp};
+use crate::style::legend::Legend;
+use crate::style::raster::{Colouring, Colours, json_colour, named_ramp};
 
 /// How a field's values become colours.
 #[derive(Debug)]
@@ -84,7 +85,13 @@ impl AttributeColours {
             (None, None) => Ok(Categories::Default),
         };
         let is_number = matches!(column.field_type, FieldType::Integer | FieldType::Real);
-        if !column.has_numeric_reading {
+        if parameters.one("classes").is_some() {
+            if column.is_only_text() {
+                let cause = format!("\"{}\" holds text, and only numbers have ranges", column.name);
+                return Err(Error::parameter("classes", cause));
+            }
+            return by_value().map(Self::ByValue);
+        } else if !column.has_numeric_reading {
             return if is_number {
                 by_value().map(Self::ByValue)
             } else {
@@ -118,7 +125,8 @@ impl AttributeColours {
     }
 }
 
-fn colour_by_value(colouring: Colouring, values: &FieldValues<'_>) -> Coloured {
+fn colour_by_value(mut colouring: Colouring, values: &FieldValues<'_>) -> Coloured {
+    values.classify(&mut colouring)?;
     let Colours { stages, legend, has_classes, .. } =
         finish_colours(colouring, || values.stretch())?;
     // Only a colour formula adds further stages.
@@ -144,9 +152,7 @@ fn colour_by_category(categories: &Categories, values: &FieldValues<'_>) -> Colo
             spread(names, &named_ramp(ramp)?, steps)
         }
     };
-    let labelled = classes.iter().take(Legend::MAX_CLASSES + 1);
-    let legend =
-        Legend::Classes(labelled.map(|(name, colour)| (name.to_string(), *colour)).collect());
+    let legend = Legend::Categories(classes.clone());
     let hides_values = matches!(categories, Categories::Listed(_));
     Ok((
         Palette { lookup: Lookup::Categories(classes.into_iter().collect()), hides_values },

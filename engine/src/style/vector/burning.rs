@@ -6,7 +6,7 @@ use tilery_decode::{Sample, SampleType, with_sample_type};
 use tilery_rasterize::{Burn, FeatureValues, Merge};
 use tilery_vector::Field;
 
-use super::field_values::finish_colours;
+use super::field_values::{FieldValues, finish_colours};
 use crate::Error;
 use crate::band_statistics::BandStatistics;
 use crate::params::Parameters;
@@ -63,15 +63,23 @@ impl BurnSymbolizer {
         let burn = Burn { values: feature_values(field, passing, count), ..self.burn.clone() };
         let stretch =
             |values: &Arc<FeatureValues>| BandStatistics::of(values.values(), 0).stretch();
-        let colours = self.colours(|| Ok(burn.values.as_ref().map_or([0.0, 1.0], stretch)))?;
+        let colours = self.colours(field.map(FieldValues::InMemory), || {
+            Ok(burn.values.as_ref().map_or([0.0, 1.0], stretch))
+        })?;
         Ok((burn, colours))
     }
 
     /// The colours of the burned values, if they have any. `stretch` is that of the features' values.
     pub(super) fn colours(
         &self,
+        field: Option<FieldValues<'_>>,
         stretch: impl FnOnce() -> Result<[f64; 2], Error>,
     ) -> Result<Option<Colours>, Error> {
+        let Some(mut colouring) = self.colouring.clone() else { return Ok(None) };
+        if let Some(field) = field.filter(|_| !matches!(self.burn.merge, Merge::Sum | Merge::Count))
+        {
+            field.classify(&mut colouring)?;
+        }
         let merged = || match self.burn.merge {
             Merge::Count => Ok([0.0, TYPICAL_OVERLAP]),
             Merge::Sum => {
@@ -80,7 +88,7 @@ impl BurnSymbolizer {
             }
             _ => stretch(),
         };
-        self.colouring.clone().map(|colouring| finish_colours(colouring, merged)).transpose()
+        finish_colours(colouring, merged).map(Some)
     }
 }
 

@@ -11,7 +11,8 @@ use super::field_values::FieldValues;
 use crate::Error;
 use crate::params::Parameters;
 use crate::source::{FilterMask, SchemaColumn};
-use crate::style::raster::{Legend, parse_colour};
+use crate::style::legend::Legend;
+use crate::style::raster::colour_parameter;
 
 const POLYGON_FILL: Rgba = [74, 144, 217, 130];
 const STROKE: Rgba = [28, 84, 150, 255];
@@ -38,15 +39,7 @@ impl DrawSymbolizer {
         parameters: &Parameters,
         attribute: Option<SchemaColumn<'_>>,
     ) -> Result<Self, Error> {
-        let colour = |name: &str| {
-            let parse = |text: &str| {
-                parse_colour(text).ok_or_else(|| {
-                    let forms = "a CSS colour such as ff8800, ff880080, orange or none (in a URL, # is %23)";
-                    Error::parameter(name, format!("\"{text}\" is not {forms}"))
-                })
-            };
-            parameters.one(name).map(parse).transpose()
-        };
+        let colour = |name| colour_parameter(parameters, name);
         let size =
             |name, max| Ok::<_, Error>(parameters.number(name, 0.0..=max)?.map(|size| size as f32));
         let (fill, stroke) = (colour("fill_color")?, colour("stroke_color")?);
@@ -66,6 +59,9 @@ impl DrawSymbolizer {
         };
         let attribute = match attribute {
             Some(column) => Some((column.index, AttributeColours::parse(parameters, column)?)),
+            None if parameters.one("classes").is_some() => {
+                return Err(Error::parameter("classes", "it needs an attribute, or a merge"));
+            }
             None => None,
         };
         Ok(Self { drawing, attribute, null_colour: fill.unwrap_or(NULL_FILL) })
@@ -104,6 +100,6 @@ impl DrawSymbolizer {
             (PathKind::Shell, "polygons", self.drawing.area_colour),
         ];
         let present = kinds.into_iter().filter(|(kind, ..)| has(*kind));
-        Legend::Classes(present.map(|(_, name, colour)| (name.into(), colour)).collect())
+        Legend::Symbols(present.map(|(_, name, colour)| (name, colour)).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! What a style takes from all the values of a field: a default stretch, or the categories.
+//! What a style takes from all the values of a field: a default stretch, class breaks, or the categories.
 
 use std::sync::Arc;
 
@@ -31,9 +31,7 @@ impl FieldValues<'_> {
     pub(super) fn stretch(&self) -> Result<[f64; 2], Error> {
         let stretch_of = |values: &[f64]| BandStatistics::of(values, 0).stretch();
         let (table, column, filter) = match self {
-            Self::InMemory(field) => {
-                return Ok(stretch_of(&numbers(field, field.column.len()).collect::<Vec<_>>()));
-            }
+            Self::InMemory(_) => return Ok(stretch_of(&self.sample()?)),
             Self::Table(table, column, filter, _) => (table, *column, filter),
             Self::Unread => return Ok([0.0, 1.0]),
         };
@@ -41,6 +39,27 @@ impl FieldValues<'_> {
         if let Some(stretch) = cached.filter(|_| filter.passes_all()) {
             return Ok(stretch);
         }
+        let stretch = stretch_of(&self.sample()?);
+        table.stretches.lock().extend(filter.passes_all().then_some((column, stretch)));
+        Ok(stretch)
+    }
+
+    /// Finds the breaks of `classes`, if those are to come from the data.
+    pub(super) fn classify(&self, colouring: &mut Colouring) -> Result<(), Error> {
+        if let Some(classifier) = colouring.classifier() {
+            colouring.set_breaks(classifier.breaks(self.sample()?));
+        }
+        Ok(())
+    }
+
+    /// The numbers; of a large table, a sample of them with the lowest and the highest.
+    fn sample(&self) -> Result<Vec<f64>, Error> {
+        let table = match self {
+            Self::InMemory(field) => return Ok(numbers(field, field.column.len()).collect()),
+            Self::Table(table, ..) => table,
+            Self::Unread => return Ok(Vec::new()),
+        };
+        let extremes = Mutex::new([f64::NAN; 2]);
         // Sampling by position gives one stretch, in whatever order the batches come.
         let step = table.table.details().feature_count.div_ceil(MAX_STRETCH_VALUES).max(1) as u64;
         let (sample, highest_hash) = (Mutex::new(Vec::new()), u64::MAX / step);
@@ -49,11 +68,16 @@ impl FieldValues<'_> {
             let sampled = values.filter(|(_, position)| position_hash(**position) <= highest_hash);
             let sampled: Vec<_> = sampled.map(|(value, _)| value).collect();
             sample.lock().extend(sampled);
+            let finite =
+                batch.passing.among(numbers(field, batch.len())).filter(|it| it.is_finite());
+            let widen = |[low, high]: [f64; 2], value: f64| [low.min(value), high.max(value)];
+            let (own, mut all) = (finite.fold([f64::NAN; 2], widen), extremes.lock());
+            *all = own.into_iter().fold(*all, widen);
             Ok(())
         })?;
-        let stretch = stretch_of(&sample.into_inner());
-        table.stretches.lock().extend(filter.passes_all().then_some((column, stretch)));
-        Ok(stretch)
+        let mut sample = sample.into_inner();
+        sample.extend(extremes.into_inner().into_iter().filter(|_| step > 1));
+        Ok(sample)
     }
 
     /// The distinct strings, sorted.

@@ -10,7 +10,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use tilery_rasterize::{Drawing, Method};
+use tilery_rasterize::{Drawing, Merge, Method};
 use tilery_render::{Blend, Stage};
 use tilery_vector::{Field, Shapes};
 
@@ -19,7 +19,8 @@ pub(crate) use self::burning::coverage_burn;
 use self::drawing::DrawSymbolizer;
 pub(crate) use self::table::TableStyle;
 use super::compiled::{CompiledStyle, RenderSource};
-use super::raster::{Colours, Legend};
+use super::legend::{Legend, LegendSubject};
+use super::raster::Colours;
 use crate::Error;
 use crate::params::{FOR_DRAWING, Format, Parameters};
 use crate::source::{FeatureFilter, FilterMask, Schema, VectorSource};
@@ -39,6 +40,8 @@ pub(super) struct Rule {
     pub(super) filter: FeatureFilter,
     pub(super) symbolizer: Symbolizer,
     pub(super) opacity: f32,
+    /// The name of the attribute, or nothing.
+    field_name: String,
 }
 
 /// What features become.
@@ -79,6 +82,7 @@ impl VectorStyle {
         // An image has no use for a saved `fields`, but a style with a wrong one must not be saved.
         schema.shown_fields(parameters)?;
         let (attribute, filter) = (schema.attribute(parameters)?, schema.filter(parameters)?);
+        let field_name = attribute.map(|column| column.name.into()).unwrap_or_default();
         let is_coloured = format != Format::Cog;
         let symbolizer = if is_coloured && parameters.one("merge").is_none() {
             Symbolizer::Draw(DrawSymbolizer::parse(parameters, attribute)?)
@@ -87,7 +91,7 @@ impl VectorStyle {
         };
         let (blend, opacity) =
             if is_coloured { parameters.blending()? } else { (Blend::Normal, 1.0) };
-        Ok(Self { rules: vec![Rule { filter, symbolizer, opacity }], blend })
+        Ok(Self { rules: vec![Rule { filter, symbolizer, opacity, field_name }], blend })
     }
 
     /// Binds the style to a layer in memory, visiting every feature.
@@ -109,12 +113,13 @@ impl VectorStyle {
         identity: blake3::Hash,
         bind: impl Fn(&Rule) -> Result<(RenderSource, Finish), Error>,
     ) -> Result<CompiledStyle, Error> {
-        let compile = |rule, blend| {
+        let compile = |rule: &Rule, blend| {
             let (source, Finish { colours, legend, opacity }) = bind(rule)?;
             let (is_exact, blending) = (legend.is_some(), (blend, opacity));
             Ok(CompiledStyle {
                 colours,
                 legend,
+                subject: Some(rule.subject()),
                 is_exact,
                 blending,
                 ..CompiledStyle::new(source, identity)
@@ -139,6 +144,27 @@ impl VectorStyle {
 }
 
 impl Rule {
+    fn subject(&self) -> LegendSubject {
+        let (merge, null_colour) = match &self.symbolizer {
+            Symbolizer::Draw(symbolizer) => (Merge::Last, Some(symbolizer.null_colour)),
+            Symbolizer::Burn(symbolizer) => (symbolizer.burn.merge, None),
+        };
+        let title = match (merge, &*self.field_name) {
+            (Merge::First | Merge::Last, name) => name.into(),
+            (Merge::Count, _) | (_, "") => merge.name().into(),
+            (_, name) => format!("{} of {name}", merge.name()),
+        };
+        let is_merged = matches!(merge, Merge::Sum | Merge::Count);
+        LegendSubject {
+            title,
+            column: self.attribute().filter(|_| !is_merged),
+            filter: self.filter.clone(),
+            null_colour: null_colour.filter(|colour| colour[3] > 0),
+            is_merged,
+            shown: tokio::sync::OnceCell::new(),
+        }
+    }
+
     /// The index of the column that is burned, or that colours features.
     pub(super) fn attribute(&self) -> Option<usize> {
         match &self.symbolizer {
@@ -179,11 +205,11 @@ pub(crate) fn merge_vector_parameters(
     let mut dropped = Vec::new();
     let differs = |name| request.one(name).is_some_and(|value| Some(value) != saved.one(name));
     if differs("attribute") || differs("merge") {
-        dropped.extend(["rescale", "colormap"]);
+        dropped.extend(["rescale", "colormap", "classes"]);
     }
     if format != Format::Cog && request.has_any(FOR_DRAWING) {
         dropped.push("merge");
-        dropped.extend(request.one("fill_color").map(|_| "attribute"));
+        dropped.extend(request.one("fill_color").iter().flat_map(|_| ["attribute", "classes"]));
     }
     let is_text =
         matches!(vectors.schema().attribute(saved), Ok(Some(column)) if column.is_only_text());

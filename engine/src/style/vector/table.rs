@@ -75,7 +75,8 @@ impl VectorStyle {
                     (Method::Draw(Arc::new(drawing)), palette, Finish::drawn(legend))
                 }
                 Symbolizer::Burn(symbolizer) => {
-                    let colours = symbolizer.colours(|| match attribute {
+                    let field = attribute.map(|column| values(column, FeatureFilter::default()));
+                    let colours = symbolizer.colours(field, || match attribute {
                         Some(column) => values(column, filter.clone()).stretch(),
                         // As in memory, where a filter gives each feature that passes the value 1.
                         None => Ok(if filter.passes_all() { [0.0, 1.0] } else { [0.5, 1.5] }),

@@ -1,6 +1,7 @@
 //! Turns a compiled style and a viewport into a plan, which either back end can run.
 
 mod composite;
+mod contours;
 mod mosaic;
 mod overviews;
 mod raster;
@@ -18,6 +19,7 @@ use tilery_rasterize::{Geometry, Method};
 use tilery_render::{Combine, Output, Plan};
 use tilery_vector::bounds_in;
 
+pub(crate) use self::contours::{CONTOUR_FIELDS, ContourFeatures};
 pub(crate) use self::mosaic::{check_stack, plan_of_warps};
 use self::overviews::OverviewCells;
 use super::viewport::Viewport;

@@ -6,7 +6,9 @@ use std::time::Instant;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tilery_decode::{Description, OverviewMethod, Pyramid, Raster, SampleType};
 use tilery_geo::{Bounds, Crs, View};
-use tilery_render::{Algorithm, Combine, Output, Plan, RasterShape, Stage, Target};
+use tilery_render::{
+    Algorithm, Blend, BlendLayer, Combine, Output, Paint, Plan, RasterShape, Stage, Target, Terrain,
+};
 
 use super::Planner;
 use crate::Error;
@@ -26,6 +28,10 @@ const FULL_RESOLUTION_SCALE: f64 = 1.25;
 /// pixels is read from thumbnails.
 const MANY_FILES: usize = 64;
 const THUMBNAIL_DRAWN_SIDE: f64 = 96.0;
+
+/// The hillshade levels that would turn relief black, and that leave its colour. Flat ground, at 181, keeps
+/// nine tenths of its brightness, and the deepest shadow a third.
+const RELIEF_SHADES: [f64; 2] = [-100.0, 210.0];
 
 /// The pixels that a raster's values are warped to.
 #[derive(Clone, Debug)]
@@ -82,6 +88,11 @@ impl Planner {
         colours: &[Stage],
         viewport: &Viewport,
     ) -> Result<Plan, Error> {
+        if let Some(style) = values.contours().filter(|_| !colours.is_empty()) {
+            return Box::pin(self.plan_contours((rasters, values, style), colours, viewport)).await;
+        } else if values.terrain_kind() == Some(Terrain::Relief) && !colours.is_empty() {
+            return Box::pin(self.plan_relief(rasters, (values, colours), viewport)).await;
+        }
         let Some(algorithm) = &values.algorithm else {
             return Box::pin(self.plan_files(rasters, (values, colours), viewport, &|_| true))
                 .await;
@@ -95,6 +106,23 @@ impl Planner {
         .await?;
         plan.stages.extend(algorithm.stages.iter().chain(colours).cloned());
         Ok(plan)
+    }
+
+    /// Plans the colours of heights, multiplied by their hillshade.
+    async fn plan_relief(
+        &self,
+        rasters: &Arc<RasterSource>,
+        (values, colours): (&Values, &[Stage]),
+        viewport: &Viewport,
+    ) -> Result<Plan, Error> {
+        let shading = values.shading().ok_or_else(Error::task_failed)?;
+        let grey = [Stage::Paint(Arc::new(Paint::stretching(vec![RELIEF_SHADES])))];
+        let mut parts = Vec::new();
+        for part in [(values, colours), (&shading, &grey[..])] {
+            parts.push(self.plan_files(rasters, part, viewport, &|_| true).await?);
+        }
+        let shade = BlendLayer { blend: Blend::Multiply, inside: Some(0), ..BlendLayer::of(1) };
+        Ok(Plan::of_parts(parts, Combine::Colours(vec![BlendLayer::of(0), shade])))
     }
 
     /// Plans the values, or one band for each of [`Algorithm::NEIGHBOURS`] from a viewport shifted
