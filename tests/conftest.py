@@ -71,13 +71,15 @@ def serve_on(backend, gpu_memory, binary, tmp_path_factory):
     server = Server(binary, tmp_path_factory.mktemp("server") / "data", *flags)
     yield server
     other = "gpu" if backend == "cpu" else "cpu"
-    # Degenerate overlays have pieces that the device leaves to the CPU.
-    unsettled = server.metric("gpu_fallbacks_total", reason="unsettled")
-    assert server.metric("gpu_fallbacks_total") == unsettled, server.log()
-    # Only the CPU makes vector tiles.
-    allowed = server.vector_tiles if backend == "gpu" else 0
-    assert server.metric("tiles_rendered_total", backend=other) <= allowed
-    server.stop()
+    try:
+        # Degenerate overlays have pieces that the device leaves to the CPU.
+        unsettled = server.metric("gpu_fallbacks_total", reason="unsettled")
+        assert server.metric("gpu_fallbacks_total") == unsettled, server.log()
+        # Only the CPU makes vector tiles.
+        allowed = server.vector_tiles if backend == "gpu" else 0
+        assert server.metric("tiles_rendered_total", backend=other) <= allowed
+    finally:
+        server.stop()
 
 
 @pytest.fixture

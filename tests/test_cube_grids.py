@@ -189,7 +189,7 @@ def test_each_cells_degrees_overrule_a_grid_mapping_that_disagrees(server, tmp_p
 
 
 def unplaced():
-    grid, plain = np.arange(10, 15.0), on_degrees(np.arange(5.0), np.arange(4.0))
+    grid = np.arange(10, 15.0)
     stations = {"lon": ("station", grid, LON), "lat": ("station", grid, LAT)}
     moving = by_cells(*np.meshgrid(grid, grid)).expand_dims(time=2)
     moving = moving.assign_coords(lon=moving.lon + xr.DataArray([0, 1], dims="time"))
@@ -198,7 +198,7 @@ def unplaced():
     return {
         "unstructured mesh": xr.Dataset({"field": ("station", grid)}, stations),
         "none of its variables": xr.Dataset({"field": (("a", "b"), numbered(4, 5))}),
-        "supply one with ?crs=": plain.rename(lon="x", lat="y").drop_attrs(),
+        "supply one with ?crs=": on_degrees(grid, grid).rename(lon="x", lat="y").drop_attrs(),
         'mapping "healpix"': projected(grid * 1e4, grid * 1e4, {"grid_mapping_name": "healpix"}),
         "neither rise nor fall": on_degrees(grid, [1, 3, 2.0]),
         "one value and no bounds": on_degrees(grid, [1.0]),

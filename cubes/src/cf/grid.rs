@@ -343,23 +343,23 @@ fn has_unit_of_length(coordinate: &Variable) -> bool {
     length_in_metres(&units_of(coordinate)).is_some()
 }
 
-/// Whether an x and a y that nothing describes are longitudes and latitudes, as xarray's users
-/// often leave them. They must lie on the globe, and not count from the origin as pixels do.
+/// Whether an x and a y with no CRS are longitudes and latitudes: by their units, or by spanning the
+/// globe. A smaller grid of plain numbers could as well be in kilometres or in cells.
 fn are_bare_degrees(pair: Pair<'_>) -> Result<bool, DecodeError> {
-    let mut counts_from_origin = true;
-    for (coordinate, range) in pair.variables.into_iter().zip([-180.0..=360.0, -90.0..=90.0]) {
+    let axes = [(-180.0..=360.0, 330.0), (-90.0..=90.0, 150.0)];
+    for (coordinate, (range, global_span)) in pair.variables.into_iter().zip(axes) {
+        let units = units_of(coordinate);
         let is_bare = ["x", "y"].contains(&&*coordinate.name().to_lowercase())
             && coordinate.attributes.get("standard_name").is_none()
-            && matches!(&*units_of(coordinate), "" | "degree" | "degrees");
+            && matches!(&*units, "" | "degree" | "degrees");
         let values = if is_bare { read_physical(coordinate)? } else { Vec::new() };
-        let [first, second, ..] = values[..] else { return Ok(false) };
-        if !values.iter().all(|value| range.contains(value)) {
+        let [first, .., last] = values[..] else { return Ok(false) };
+        let is_evident = !units.is_empty() || (last - first).abs() >= global_span;
+        if !is_evident || !values.iter().all(|value| range.contains(value)) {
             return Ok(false);
         }
-        let lowest = first.min(values[values.len() - 1]);
-        counts_from_origin &= (0.0..=(second - first).abs()).contains(&lowest);
     }
-    Ok(!counts_from_origin)
+    Ok(true)
 }
 
 /// Whether a grid puts its corner cells where the file's own longitudes and latitudes do.
