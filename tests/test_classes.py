@@ -68,6 +68,8 @@ def test_listed_breaks_are_open_where_the_data_goes_beyond_them(server):
     assert legend["missing"] == {"label": "No data", "color": "#" + bytes(found[6, :3]).hex()}
     assert labels_of(layer, **params, filter="v > 20") == ["10 to 50", "50 to 100"]
     assert "missing" not in layer.get("/legend.json", **params, filter="v > 20").json()
+    levels = {"rescale": "0,100", "colormap": json.dumps([[[128, 256], "red"]]), "filter": "v > 60"}
+    assert labels_of(layer, **PLAIN, **levels) == ["128 to 256"]
     equal = PLAIN | {"classes": "equal:2", "rescale": "-20,60"}
     assert labels_of(layer, **equal) == ["-20 to 20", "over 20"]
 

@@ -44,6 +44,9 @@ pub struct CompiledStyle {
     /// The stages from values to colours. Empty for a file of values.
     pub(crate) colours: Vec<Stage>,
     pub(crate) legend: Option<Legend>,
+    /// If the style shows some of a layer's scenes, the whole layer and its values. A legend describes
+    /// those, so that it stays the same from date to date.
+    pub(crate) whole_layer: Option<Box<(Arc<RasterSource>, Values)>>,
     /// For features, what their colours stand for.
     pub(crate) subject: Option<LegendSubject>,
     /// The colour under transparent pixels, if they are not to keep their own.
@@ -67,6 +70,7 @@ impl CompiledStyle {
             source,
             colours,
             legend,
+            whole_layer: None,
             subject: None,
             background,
             background_stage,

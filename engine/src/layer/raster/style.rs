@@ -97,6 +97,7 @@ pub(crate) async fn compile_raster(
             Some(compile_colours(&Probe { services, rasters }, &parameters, &mut values).await?);
     }
     // Dates and the mask come after the colours, so that each part of a layer looks as it does in the whole.
+    let whole_layer = subset.as_ref().map(|_| Box::new((Arc::clone(rasters), values.clone())));
     subset.iter().for_each(|subset| values.narrow_to(subset));
     let rasters = subset.as_ref().unwrap_or(rasters);
     id.inspect(|id| values.use_overviews((id, rasters), (&parameters, saved)));
@@ -106,7 +107,7 @@ pub(crate) async fn compile_raster(
         .field((blending.0.name(), blending.1))
         .field(format.extension())
         .finish();
-    Ok(CompiledStyle { blending, identity, ..style })
+    Ok(CompiledStyle { whole_layer, blending, identity, ..style })
 }
 
 /// The scenes that `datetime`, `filter` and `sortby` pick, or `None` if that is all of them.

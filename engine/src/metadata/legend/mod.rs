@@ -331,7 +331,8 @@ async fn extremes(
     style: &CompiledStyle,
     shown: Option<&ShownValues>,
 ) -> Result<Vec<Option<[f64; 2]>>, Error> {
-    let Some((rasters, values)) = style.raster_values() else {
+    let whole_layer = style.whole_layer.as_deref().map(|(rasters, values)| (rasters, values));
+    let Some((rasters, values)) = whole_layer.or(style.raster_values()) else {
         // Features that share a pixel may add up to any number.
         let is_merged = style.subject.as_ref().is_some_and(|subject| subject.is_merged);
         return Ok(vec![shown.map_or(is_merged.then_some([0.0, f64::INFINITY]), |it| it.range)]);

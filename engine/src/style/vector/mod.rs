@@ -23,7 +23,7 @@ use super::legend::{Legend, LegendSubject};
 use super::raster::Colours;
 use crate::Error;
 use crate::params::{FOR_DRAWING, Format, Parameters};
-use crate::source::{FeatureFilter, FilterMask, Schema, VectorSource};
+use crate::source::{FeatureFilter, FilterMask, Schema, SchemaColumn, VectorSource};
 
 /// How the features of one schema become images. It holds nothing about single features.
 #[derive(Debug)]
@@ -42,6 +42,8 @@ pub(super) struct Rule {
     pub(super) opacity: f32,
     /// The name of the attribute, or nothing.
     field_name: String,
+    /// Whether a `colormap` lists rescaled levels, and not the attribute's values.
+    lists_levels: bool,
 }
 
 /// What features become.
@@ -83,6 +85,9 @@ impl VectorStyle {
         schema.shown_fields(parameters)?;
         let (attribute, filter) = (schema.attribute(parameters)?, schema.filter(parameters)?);
         let field_name = attribute.map(|column| column.name.into()).unwrap_or_default();
+        let lists_levels = parameters.has_any(&["rescale"])
+            && parameters.has_any(&["colormap"])
+            && !attribute.is_some_and(SchemaColumn::is_only_text);
         let is_coloured = format != Format::Cog;
         let symbolizer = if is_coloured && parameters.one("merge").is_none() {
             Symbolizer::Draw(DrawSymbolizer::parse(parameters, attribute)?)
@@ -91,7 +96,10 @@ impl VectorStyle {
         };
         let (blend, opacity) =
             if is_coloured { parameters.blending()? } else { (Blend::Normal, 1.0) };
-        Ok(Self { rules: vec![Rule { filter, symbolizer, opacity, field_name }], blend })
+        Ok(Self {
+            rules: vec![Rule { filter, symbolizer, opacity, field_name, lists_levels }],
+            blend,
+        })
     }
 
     /// Binds the style to a layer in memory, visiting every feature.
@@ -157,7 +165,7 @@ impl Rule {
         let is_merged = matches!(merge, Merge::Sum | Merge::Count);
         LegendSubject {
             title,
-            column: self.attribute().filter(|_| !is_merged),
+            column: self.attribute().filter(|_| !is_merged && !self.lists_levels),
             filter: self.filter.clone(),
             null_colour: null_colour.filter(|colour| colour[3] > 0),
             is_merged,
