@@ -101,39 +101,46 @@ def write_catalog(folder: Path) -> Path:
     return folder / "items.parquet"
 
 
+def measure(binary: str, catalog: Path) -> None:
+    """Start a server, and time that and its first requests."""
+    flags = ["--listen", "127.0.0.1:0", "--backend", "cpu", "--data-dir", f"{catalog.parent}/data"]
+    started = time.perf_counter()
+    with subprocess.Popen(
+        [binary, "serve", catalog, *flags], stdout=subprocess.PIPE, text=True
+    ) as server:
+        assert server.stdout
+        try:
+            layer = server.stdout.readline().split()[-1] + "/layers/items"
+            print(f"start: {time.perf_counter() - started:.1f} s")
+            client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            tile = f"{layer}/tiles/{TILE}.png?rescale=0,0.3"
+            for name, address in [
+                ("description", layer),
+                ("first tile", tile),
+                ("filtered by cloud cover", f"{tile}&filter=%60eo:cloud_cover%60%3C20"),
+                (f"median of {DATES}", f"{tile}&pixel_selection=median"),
+            ]:
+                started = time.perf_counter()
+                body = client.open(address).read()
+                print(f"{name}: {time.perf_counter() - started:.3f} s")
+                # A blank tile is far smaller than one of noise.
+                assert len(body) > 10_000 or json.loads(body)["scene_count"] == PLACES * DATES
+            status = Path(f"/proc/{server.pid}/status").read_text()
+            for name, kibibytes in re.findall(r"(VmHWM|VmRSS):\s+(\d+)", status):
+                print(f"{name}: {int(kibibytes) >> 10} MiB")
+        finally:
+            server.kill()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary")
     binary = parser.parse_args().binary
     with tempfile.TemporaryDirectory() as folder:
         catalog = write_catalog(Path(folder))
-        flags = ["--listen", "127.0.0.1:0", "--backend", "cpu", "--data-dir", f"{folder}/data"]
-        started = time.perf_counter()
-        with subprocess.Popen(
-            [binary, "serve", catalog, *flags], stdout=subprocess.PIPE, text=True
-        ) as server:
-            assert server.stdout
-            try:
-                layer = server.stdout.readline().split()[-1] + "/layers/items"
-                print(f"start: {time.perf_counter() - started:.1f} s")
-                client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-                tile = f"{layer}/tiles/{TILE}.png?rescale=0,0.3"
-                for name, address in [
-                    ("description", layer),
-                    ("first tile", tile),
-                    ("filtered by cloud cover", f"{tile}&filter=%60eo:cloud_cover%60%3C20"),
-                    (f"median of {DATES}", f"{tile}&pixel_selection=median"),
-                ]:
-                    started = time.perf_counter()
-                    body = client.open(address).read()
-                    print(f"{name}: {time.perf_counter() - started:.3f} s")
-                    # A blank tile is far smaller than one of noise.
-                    assert len(body) > 10_000 or json.loads(body)["scene_count"] == PLACES * DATES
-                status = Path(f"/proc/{server.pid}/status").read_text()
-                for name, kibibytes in re.findall(r"(VmHWM|VmRSS):\s+(\d+)", status):
-                    print(f"{name}: {int(kibibytes) >> 10} MiB")
-            finally:
-                server.kill()
+        for run in "The first start", "A restart":
+            print(run)
+            measure(binary, catalog)
 
 
 if __name__ == "__main__":

@@ -147,7 +147,9 @@ impl<R: Read> Snapshot<R> {
     /// Reads the items. `None` if the file is damaged or exceeds a limit, which reading the catalog's
     /// own documents then reports.
     pub fn read(mut self, limits: &Limits, lease: &Lease) -> Option<Catalog> {
-        let (mut builder, mut bytes) = (Builder::new(limits, lease), Vec::new());
+        // The limit on expansion compares the items with their documents, which they have passed.
+        let limits = Limits { max_expansion: usize::MAX, ..*limits };
+        let (mut builder, mut bytes) = (Builder::new(&limits, lease), Vec::new());
         let names = self.header.properties.iter();
         let columns: Vec<_> =
             names.map(|name| builder.records.column(name).ok()).collect::<Option<_>>()?;

@@ -90,6 +90,19 @@ def test_a_restart_opens_no_item_and_gives_the_same_layer(start, sheets, tmp_pat
     assert np.array_equal(found, STORED * SCALE * is_shown)
 
 
+def test_stored_items_are_used_beyond_the_size_at_which_expansion_is_checked(
+    start, sheets, tmp_path
+):
+    root, flags = write_static(tmp_path / "site", sheets), ["--allow", tmp_path, "--allow", sheets]
+    for item in items(sheets):
+        item["properties"]["notes"] = "x" * (140_000_000 // STORED.size)
+        save(root.parent / f"items/{item['id']}.json", item)
+    name = start(*flags).define({"type": "Mosaic", "url": str(root)}).name
+    with Opens(root.parent / "items") as opens:
+        assert Layer(start(*flags), name).get().json()["scene_count"] == STORED.size
+        assert opens.names() == set()
+
+
 def test_a_restart_notices_whatever_the_stored_items_depend_on(start, sheets, tmp_path):
     root, flags = write_static(tmp_path / "site", sheets), ["--allow", tmp_path, "--allow", sheets]
     name = start(*flags).define({"type": "Mosaic", "url": str(root)}).name
