@@ -225,7 +225,8 @@ fn find_time<'a>(
     let others =
         lookup.named_by(variable, "coordinates").into_iter().chain(usual.into_iter().flatten());
     let with_position = |found: &'a Arc<Variable>| {
-        let position = |of_time| variable.dimensions.iter().position(|own| own == of_time);
+        let position =
+            |of_time| variable.dimensions.iter().position(|dimension| dimension == of_time);
         let mut long = found.dimensions.iter().filter(|dimension| dimension.len != 1);
         match (long.next(), long.next()) {
             (None, _) => Some((found, found.dimensions.first().and_then(position))),

@@ -110,8 +110,8 @@ impl<'a> Locator<'a> {
     /// last and y the one before, unless only the other way fits their lengths.
     fn position(&self, coordinate: &Variable, at: usize, axis: usize) -> Option<usize> {
         let (all, wanted) = (&self.variable.dimensions, &coordinate.dimensions[at]);
-        if !wanted.name.is_empty() && all.iter().any(|own| !own.name.is_empty()) {
-            return all.iter().position(|own| own == wanted);
+        if !wanted.name.is_empty() && all.iter().any(|dimension| !dimension.name.is_empty()) {
+            return all.iter().position(|dimension| dimension == wanted);
         }
         let usual = [axis, 1 - axis].into_iter().filter_map(|back| all.len().checked_sub(back + 1));
         usual.into_iter().find(|&position| all[position].len == wanted.len)

@@ -46,9 +46,9 @@ pub(super) struct Dataset {
 
 /// The dimensions of a file.
 pub(super) struct Scales {
-    /// By the address of their scales.
+    /// Each dimension, by the address of its dimension scale.
     dimensions: HashMap<u64, Dimension>,
-    /// Those addresses, by the dimensions' numbers in NetCDF.
+    /// The address of each dimension scale, by the dimension's NetCDF id.
     addresses: HashMap<u64, u64>,
 }
 

@@ -17,7 +17,7 @@ use crate::{Store, StoredChunk};
 /// A store's chunks can be rewritten while its metadata stays, so this many of its files, nearest to
 /// the root first, are part of its identity.
 const MAX_WATCHED_FILES: usize = 20_000;
-/// Those files are looked at again after this long, or so that it takes 1% of the time.
+/// A local store's files are checked for changes at most this often, and for at most 1/`IDLE_RATIO` of the time.
 const MIN_INTERVAL: Duration = Duration::from_secs(1);
 const IDLE_RATIO: u32 = 100;
 

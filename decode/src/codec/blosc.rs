@@ -50,9 +50,9 @@ pub(crate) struct Frame<'a> {
 /// One stream of a block. It is not compressed if both its ranges are equally long.
 #[derive(Clone, Debug)]
 pub(crate) struct Stream {
-    /// Its bytes in the frame.
+    /// The stream's byte range in the Blosc frame.
     pub(crate) stored: Range<usize>,
-    /// What it decodes to, within its block and before the shuffle is undone.
+    /// The range of its block that the stream decodes to, before the shuffle is undone.
     pub(crate) decoded: Range<usize>,
 }
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tilery_config::{Lease, Settings};
 use tilery_geo::{Bounds, Crs};
+use tilery_overlay::Cancel;
 use tilery_rasterize::Geometry;
 use tilery_vector::{Properties, Shapes, thinning_rank};
 use tokio::sync::Semaphore;
@@ -143,6 +144,15 @@ pub struct Footprint<'a> {
     pub is_intersection: bool,
     /// Whether the features are cut from those layers, and so have vertices of their own.
     pub is_cut: bool,
+}
+
+/// Cancels work on other threads when the request that waits for it is dropped.
+struct CancelOnDrop(Cancel);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
 }
 
 /// The caches and threads that feature sources share.

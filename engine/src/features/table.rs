@@ -11,7 +11,7 @@ use tilery_overlay::{Cancel, OverlayError};
 use tilery_rasterize::Geometry;
 use tilery_vector::{Shapes, Thinner};
 
-use super::{FeatureBatch, FeatureQuery, FeatureServices, FeatureSource, Footprint};
+use super::{CancelOnDrop, FeatureBatch, FeatureQuery, FeatureServices, FeatureSource, Footprint};
 use crate::Error;
 use crate::source::{Batch, Derivation, FeatureTable, Scan, VectorSource};
 use crate::threads::blocking;
@@ -56,14 +56,6 @@ impl ScanContext {
             }
             held => Ok(held?),
         }
-    }
-}
-
-struct CancelOnDrop(Cancel);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.cancel();
     }
 }
 

@@ -228,7 +228,8 @@ impl Parameters {
             Self(kept.chain(&self.0).map(|(name, values)| (*name, values.clone())).collect());
         // `sel` replaces the saved style's dimension by dimension.
         let dimension = |sel: &str| sel.split('=').next().unwrap_or_default().trim().to_owned();
-        let is_free = |sel: &&str| self.all("sel").all(|own| dimension(own) != dimension(sel));
+        let is_free =
+            |sel: &&str| self.all("sel").all(|requested| dimension(requested) != dimension(sel));
         for sel in saved.all("sel").filter(|_| has_value("sel")).filter(is_free) {
             merged.0.entry("sel").or_default().push(sel.into());
         }

@@ -35,7 +35,7 @@ pub(super) enum Encoding {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Packing1 {
     Simple,
-    /// Its rows may alternate in direction, which makes their differences smaller.
+    /// Second-order packing. With `alternates`, every second row runs backwards, which makes differences smaller.
     SecondOrder {
         alternates: bool,
     },

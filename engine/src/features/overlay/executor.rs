@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 use super::VectorOverlay;
 use super::buffer::BufferCache;
 use crate::Error;
+use crate::features::CancelOnDrop;
 use crate::schedule::Scheduler;
 use crate::source::VectorSource;
 use crate::threads::blocking;
@@ -153,12 +154,6 @@ async fn run<T: Send + 'static>(
     memory: Lease,
     work: impl FnOnce(&Cancel) -> Result<T, OverlayError> + Send + 'static,
 ) -> Result<T, Error> {
-    struct CancelOnDrop(Cancel);
-    impl Drop for CancelOnDrop {
-        fn drop(&mut self) {
-            self.0.cancel();
-        }
-    }
     let (guard, pool) = (CancelOnDrop(Cancel::within(memory)), Arc::clone(pool));
     let cancel = guard.0.clone();
     blocking(move || {

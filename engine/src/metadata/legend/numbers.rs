@@ -37,8 +37,11 @@ pub(super) fn rounded_breaks(breaks: &[f64]) -> Vec<String> {
         let near = &breaks[at.saturating_sub(1)..breaks.len().min(at + 2)];
         let gaps = near.iter().map(|other| (other - value).abs()).filter(|&gap| gap > 0.0);
         // A break that is small beside its classes still keeps two digits.
-        let own = Some(value.abs() / 10.0).filter(|&own| own > 0.0);
-        spelled(value, gaps.map(|gap| PRECISION * gap).chain(own).reduce(f64::min).unwrap_or(0.0))
+        let two_digits = Some(value.abs() / 10.0).filter(|&precision| precision > 0.0);
+        spelled(
+            value,
+            gaps.map(|gap| PRECISION * gap).chain(two_digits).reduce(f64::min).unwrap_or(0.0),
+        )
     };
     breaks.iter().enumerate().map(spell).collect()
 }

@@ -71,8 +71,8 @@ impl FieldValues<'_> {
             let finite =
                 batch.passing.among(numbers(field, batch.len())).filter(|it| it.is_finite());
             let widen = |[low, high]: [f64; 2], value: f64| [low.min(value), high.max(value)];
-            let (own, mut all) = (finite.fold([f64::NAN; 2], widen), extremes.lock());
-            *all = own.into_iter().fold(*all, widen);
+            let (of_batch, mut all) = (finite.fold([f64::NAN; 2], widen), extremes.lock());
+            *all = of_batch.into_iter().fold(*all, widen);
             Ok(())
         })?;
         let mut sample = sample.into_inner();

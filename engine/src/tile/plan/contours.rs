@@ -195,18 +195,21 @@ fn in_own_crs(
     window: Bounds,
     crs: &Crs,
 ) -> Option<Bounds> {
-    let own = rasters.placement().crs();
+    let layer_crs = rasters.placement().crs();
     let LayerExtent { degrees, bounds: extent, .. } = extent_of(rasters, style)?;
     let mut window = window;
-    if own != crs {
+    if layer_crs != crs {
         let under = degrees_under(&window, crs);
         // A CRS that repeats can show the whole world, and any other perhaps only the layer's part.
         let parts = [0.0, 360.0, -360.0].map(|turn| under.moved(turn).intersection(&degrees));
         let covered = parts.into_iter().flatten().reduce(|a, b| a.union(&b))?;
-        window =
-            bounds_in(if own.period().is_some() { &under } else { &covered }, &Crs::wgs84(), own)?;
+        window = bounds_in(
+            if layer_crs.period().is_some() { &under } else { &covered },
+            &Crs::wgs84(),
+            layer_crs,
+        )?;
     }
-    let Some(period) = own.period() else { return window.intersection(&extent) };
+    let Some(period) = layer_crs.period() else { return window.intersection(&extent) };
     let offset = (extent.west + extent.east - window.west - window.east) / 2.0;
     let window = window.moved((offset / period).round() * period);
     let (south, north) = (window.south.max(extent.south), window.north.min(extent.north));

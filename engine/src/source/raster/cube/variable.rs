@@ -67,7 +67,10 @@ impl CubeVariable {
         let axes = self.parts.iter().flat_map(|part| &part.map.axes);
         let mut all = axes.filter(|axis| axis.name == dimension).map(|axis| &*axis.coordinate);
         let Some(first) = all.clone().next() else { return false };
-        all.any(|own| own.count() > 1 || !(own.is_temporal() || own.label(0) == first.label(0)))
+        all.any(|coordinate| {
+            coordinate.count() > 1
+                || !(coordinate.is_temporal() || coordinate.label(0) == first.label(0))
+        })
     }
 
     /// The parts that have data at a time, each with the index of that time, the last file first.
