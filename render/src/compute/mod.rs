@@ -12,6 +12,7 @@ mod filter;
 mod formula;
 mod functions;
 mod interpreter;
+mod mistakes;
 mod operators;
 mod regions;
 mod syntax;

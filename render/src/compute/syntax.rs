@@ -8,6 +8,7 @@ use tilery_vector::FieldType;
 
 use super::band_names::BandNames;
 use super::builder::{Builder, Value};
+use super::mistakes::{unknown_field, unknown_function};
 use super::operators::{
     BITS, COMPARISON, Comparison, EITHER, FUNCTIONS, INFIX, INVERT, NEGATE, Operation, PREFIX,
     UNARY,
@@ -83,7 +84,7 @@ impl Trees {
             if parser.rest.trim().is_empty() {
                 break;
             } else if !more {
-                return Err(parser.expected("an operator (in a URL, write + as %2B)"));
+                return Err(parser.missing_operator());
             }
         }
         let input =
@@ -286,7 +287,7 @@ impl<'a> Parser<'a> {
             _ => match self.next_word() {
                 (name, rest) if rest.trim_start().starts_with('(') => return self.call(name),
                 (word, rest) => {
-                    let leaf = self.leaf(word).ok_or_else(|| self.unknown_name())?;
+                    let leaf = self.leaf(word).ok_or_else(|| self.unknown_name(word))?;
                     self.rest = rest;
                     leaf
                 }
@@ -323,7 +324,7 @@ impl<'a> Parser<'a> {
             rest = after;
         }
         let leaf = if quote == '`' {
-            self.input(&text).ok_or_else(|| self.unknown_name())?
+            self.input(&text).ok_or_else(|| self.unknown_name(&text))?
         } else {
             (Node::String(text), FieldType::Text)
         };
@@ -371,21 +372,40 @@ impl<'a> Parser<'a> {
         Some((Node::Input(index), fields[index].1))
     }
 
-    fn unknown_name(&self) -> StyleError {
-        let functions = FUNCTIONS.iter().map(|function| function.0).collect::<Vec<_>>().join(", ");
-        let inputs = match self.schema {
-            Inputs::Bands(names) => names.to_string(),
-            Inputs::Fields(fields) => {
-                let names: Vec<_> = fields.iter().map(|field| field.0).collect();
-                format!("text in quotes, a field ({})", names.join(", "))
-            }
+    /// The error for text that follows a whole expression.
+    fn missing_operator(&self) -> StyleError {
+        let rest = self.rest.trim_start();
+        let word = rest.split(|next: char| !is_in_name(next)).next().unwrap_or_default();
+        // A query's bare `+` arrives as a space between two operands.
+        let may_be_sum =
+            self.rest.starts_with(' ') && (rest.starts_with('(') || self.leaf(word).is_some());
+        let advice = if rest.starts_with(',') {
+            "; write numbers with no commas, as 1000000 or 2.5"
+        } else if may_be_sum {
+            " (in a URL, write + as %2B)"
+        } else {
+            ", such as ==, <, in, and, or"
         };
-        self.expected(&format!("a number, {inputs}, or a function ({functions})"))
+        StyleError(format!("{}{advice}", self.expected("an operator").0))
+    }
+
+    /// The error for a `name` that is no band or field. It is empty if a symbol came instead.
+    fn unknown_name(&self, name: &str) -> StyleError {
+        match self.schema {
+            Inputs::Bands(bands) if name.is_empty() => {
+                self.expected(&format!("a number or {bands}"))
+            }
+            Inputs::Bands(bands) => StyleError(format!("there is no band \"{name}\"; use {bands}")),
+            Inputs::Fields(_) if name.is_empty() => {
+                self.expected("a number, a field or text in quotes")
+            }
+            Inputs::Fields(fields) => unknown_field(name, fields),
+        }
     }
 
     fn call(&mut self, name: &str) -> Outcome {
         let function = FUNCTIONS.iter().find(|function| function.0.eq_ignore_ascii_case(name));
-        let &(name, arguments, operation) = function.ok_or_else(|| self.unknown_name())?;
+        let &(name, arguments, operation) = function.ok_or_else(|| unknown_function(name))?;
         self.take(name);
         let mut operands = Vec::new();
         for argument in 0..arguments {
