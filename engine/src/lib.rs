@@ -32,7 +32,7 @@ pub use self::analysis::{
     AtPoint, Export, FeatureFormat, LayerRecords, PointRecord, Sampling, Statistics, TimeSeries,
     ZonalRow, ZonalTable, ZoneRow,
 };
-pub use self::catalog::{LiveCatalog, NamedArray, NamedDocument};
+pub use self::catalog::{LiveCatalog, NamedArray, NamedDocument, id_for_name};
 pub use self::engine::Engine;
 pub use self::error::Error;
 pub use self::export::{

@@ -36,6 +36,7 @@ pub use self::cube_arrays::NamedArray;
 pub use self::documents::NamedDocument;
 use self::entry::{Entry, Origin};
 pub use self::live::LiveCatalog;
+pub use self::naming::id_for_name;
 use self::opener::Opener;
 pub(crate) use self::resolve::open_single;
 use crate::Error;

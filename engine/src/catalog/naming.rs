@@ -23,6 +23,11 @@ pub(super) fn id_of(path: &Path) -> String {
     id_at_depth(path, 1, Spelling::Transliterated)
 }
 
+/// The id that a file of this name would get if it were served in place.
+pub fn id_for_name(file_name: &str) -> String {
+    id_of(Path::new(file_name))
+}
+
 /// Each file's id, in the order of `paths`: its stem, after as many folder names as make it unique.
 /// `taken` maps the ids in use to their files' paths, which are empty for stored layers.
 pub(super) fn assign_ids(

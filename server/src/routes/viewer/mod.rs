@@ -11,6 +11,7 @@ use actix_web::web::Bytes;
 use actix_web::{HttpMessage, HttpRequest, HttpResponse};
 use quick_xml::escape::escape;
 use tilery_config::Settings;
+use tilery_engine::{Query, id_for_name};
 use tilery_render::ColourMap;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -20,7 +21,8 @@ use crate::http::problem::Problem;
 const LIBRARY: &str = "ol.js";
 /// A ramp's swatch samples every this many of its 256 levels.
 const RAMP_STEP: usize = 15;
-const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self' blob:; \
+/// Images may come from anywhere, for a base map whose address the user gives.
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src * blob:; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'; \
     script-src 'self'";
 
@@ -94,6 +96,11 @@ pub(super) fn page(request: &HttpRequest, state: &State) -> HttpResponse {
 }
 
 pub(super) fn file(request: &HttpRequest, state: &State, name: &str) -> Reply {
+    if name == "id.json" {
+        // The page cannot transliterate, and an upload should get the id that a file in place would.
+        let file_name = Query(request.query_string()).get("name").unwrap_or_default();
+        return Ok(HttpResponse::Ok().json(id_for_name(&file_name)));
+    }
     let missing = || Problem::new(StatusCode::NOT_FOUND, "the viewer has no such file; it is at /");
     let (bytes, tag) = state.viewer.files.get(name).ok_or_else(missing)?;
     let is_known = matches!(request.get_header(), Some(IfNoneMatch::Items(known))
