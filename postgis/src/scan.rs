@@ -33,6 +33,8 @@ pub struct Selection<'a> {
     pub needs_ids: bool,
     /// Whether the rows come by ascending position.
     pub is_ordered: bool,
+    /// For an ordered read, the lowest position and the most rows.
+    pub page: Option<(i64, usize)>,
     /// Whether the read may take any time while rows keep coming.
     pub is_long: bool,
 }
@@ -59,7 +61,7 @@ impl Table {
         mut visit: impl FnMut(Rows) -> Result<(), E>,
     ) -> Result<(), E> {
         let purpose = if selection.is_long { Purpose::Long } else { Purpose::Window };
-        let (statement, mut refusal) = (self.statement(selection, ""), None);
+        let (statement, mut refusal) = (self.statement(selection), None);
         let outcome = self.database.stream(statement, purpose, is_cancelled, &mut |rows| {
             visit(self.decode(selection, &rows)?).map_err(|error| {
                 refusal = Some(error);
@@ -85,9 +87,10 @@ impl Table {
             needs_geometry: true,
             needs_ids: true,
             is_ordered: self.is_position_indexed,
+            page: Some((i64::MIN, count)),
             is_long: false,
         };
-        let statement = self.statement(&selection, &format!("LIMIT {count}"));
+        let statement = self.statement(&selection);
         self.decode(&selection, &self.database.rows(statement, self.database.opening())?)
     }
 
@@ -95,7 +98,7 @@ impl Table {
         selection.fields.contains(&field) || (selection.needs_ids && self.key == Some(field))
     }
 
-    fn statement(&self, selection: &Selection<'_>, ending: &str) -> Statement {
+    fn statement(&self, selection: &Selection<'_>) -> Statement {
         let GeometryColumn { functions: gis, relation, value, .. } = &self.geometry;
         let geometry = if selection.needs_geometry {
             format!("{gis}.ST_AsBinary({value})")
@@ -119,8 +122,19 @@ impl Table {
         } else {
             String::new()
         };
+        let start = match selection.page {
+            None | Some((i64::MIN, _)) => "TRUE".into(),
+            Some((first, _)) if self.is_position_indexed => {
+                format!("{} >= {}", self.position, parameters.integer(first))
+            }
+            // A view's key may be null, which sorts last.
+            Some((first, _)) => {
+                format!("({} < {}) IS NOT TRUE", self.position, parameters.integer(first))
+            }
+        };
+        let limit = selection.page.map_or("ALL".into(), |(_, count)| count.to_string());
         parameters.finish(format!(
-            "SELECT {} FROM {relation} t WHERE ({window}) AND {filter} {order} {ending}",
+            "SELECT {} FROM {relation} t WHERE ({window}) AND {filter} AND {start} {order} LIMIT {limit}",
             columns.join(", ")
         ))
     }

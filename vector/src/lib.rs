@@ -51,4 +51,5 @@ pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;
 pub use write::{
     FlatGeobufWriter, GeoJsonWriter, write_flatgeobuf, write_geojson, write_geojson_features,
+    write_geojson_items,
 };

@@ -137,7 +137,9 @@ impl FeatureTable for DatabaseTable {
             needs_geometry: scan.needs_geometry,
             needs_ids: scan.needs_ids,
             is_ordered: scan.is_ordered,
-            is_long: scan.is_long || scan.is_ordered || scan.window.is_none(),
+            page: scan.page.map(|(first, count)| (i64::MIN.wrapping_add_unsigned(first), count)),
+            is_long: scan.page.is_none()
+                && (scan.is_long || scan.is_ordered || scan.window.is_none()),
         };
         self.table.scan(&selection, &|| scan.cancel.is_cancelled(), |rows| {
             let positions =

@@ -143,31 +143,39 @@ impl IndexedFile {
         }
     }
 
-    /// Gives features in the order of their source, from one thread.
+    /// Gives up to `count` features in the order of their source, starting at the position `first`,
+    /// from one thread.
     pub fn scan_in_order(
         &self,
         query: &RowQuery<'_>,
+        (mut first, mut count): (u64, usize),
         visit: &RowVisitor<'_>,
     ) -> Result<(), ScanError> {
         let window = self.degree_window(query);
         let (chunks, mut task) =
             (self.chunks_in(0, window.as_ref()), Task::new(self, query, window.as_ref()));
-        let passes =
-            chunks.iter().map(|chunk| chunk.len()).sum::<usize>().div_ceil(FEATURES_PER_PASS);
-        let (step, mut is_first) = (self.metadata.feature_count.div_ceil(passes.max(1)), true);
-        for positions in (0..passes).map(|pass| pass * step..(pass + 1) * step) {
-            let mut found = Vec::new();
-            for &chunk in &chunks {
-                let (index, rows) = (
-                    chunk.rows()?,
-                    task.select(chunk, |row| positions.contains(&(row.position as usize)))?,
-                );
+        let mut is_first = true;
+        while count > 0 && first < u64::MAX {
+            // A pass finds the lowest positions. `end` falls as it does, so that few rows are filtered.
+            let (wanted, mut end) = (count.min(FEATURES_PER_PASS), u64::MAX);
+            let mut found: Vec<(u32, u32, u16)> = Vec::new();
+            for (number, &chunk) in chunks.iter().enumerate() {
+                let index = chunk.rows()?;
+                let rows =
+                    task.select(chunk, |row| (first..end).contains(&u64::from(row.position)))?;
                 found.extend(
                     rows.into_iter()
                         .map(|row| (index[usize::from(row)].position, chunk.index, row)),
                 );
+                let slack = if number + 1 == chunks.len() { 0 } else { wanted / 2 };
+                if found.len() > wanted + slack {
+                    found.select_nth_unstable_by_key(wanted, |found| found.0);
+                    end = u64::from(found[wanted].0);
+                    found.truncate(wanted);
+                }
             }
             found.sort_unstable_by_key(|found| found.0);
+            (first, count) = (end, count - found.len());
             let mut rows = Vec::new();
             for run in found.chunk_by(|a, b| a.1 == b.1) {
                 rows.clear();

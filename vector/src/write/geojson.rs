@@ -86,6 +86,18 @@ pub fn write_geojson(
     writer.finish()
 }
 
+/// Writes features with commas between them, for a document that the caller writes around them.
+pub fn write_geojson_items(
+    out: impl Write,
+    shapes: &Shapes,
+    properties: &Properties<'_>,
+    features: impl Iterator<Item = usize>,
+) -> io::Result<()> {
+    let mut writer = GeoJsonWriter { out: BufWriter::new(out), has_features: false };
+    writer.write(shapes, properties, features)?;
+    writer.out.flush()
+}
+
 /// Like [`write_geojson`], but `write_properties` writes each feature's JSON object of properties.
 pub fn write_geojson_features<W: Write>(
     out: W,

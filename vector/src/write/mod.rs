@@ -6,7 +6,9 @@ mod geojson;
 use std::ops::Range;
 
 pub use self::flatgeobuf::{FlatGeobufWriter, write_flatgeobuf};
-pub use self::geojson::{GeoJsonWriter, write_geojson, write_geojson_features};
+pub use self::geojson::{
+    GeoJsonWriter, write_geojson, write_geojson_features, write_geojson_items,
+};
 use crate::{GeometryType, PathKind, Point, Shapes};
 
 /// A geometry to write: a type, and paths that fit it.

@@ -104,6 +104,9 @@ pub struct Scan {
     pub(crate) needs_ids: bool,
     /// Whether the batches must come from one thread, with their features in ascending position.
     pub(crate) is_ordered: bool,
+    /// For an ordered scan, the lowest position that is wanted, and how many features from there on.
+    /// A table either gives just those, or else all.
+    pub(crate) page: Option<(u64, usize)>,
     /// Whether the window may hold much of the table, so that a tile's time limit does not apply.
     pub(crate) is_long: bool,
     /// Tells the scan to stop, with any error.

@@ -248,7 +248,11 @@ impl FeatureTable for DiskTable {
 
     fn scan(&self, scan: &Scan, visit: &Visitor<'_>) -> Result<(), Error> {
         self.run((scan, visit), |file, query, visit, _| {
-            if scan.is_ordered { file.scan_in_order(query, visit) } else { file.scan(query, visit) }
+            if scan.is_ordered {
+                file.scan_in_order(query, scan.page.unwrap_or((0, usize::MAX)), visit)
+            } else {
+                file.scan(query, visit)
+            }
         })
     }
 
