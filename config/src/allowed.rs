@@ -11,7 +11,7 @@ pub struct AllowedPaths {
     roots: Arc<[PathBuf]>,
     /// A served folder, with everything below it.
     found_in: Option<PathBuf>,
-    /// The folders of one named file, without their subfolders, for its sidecar files.
+    /// The folders of named files, without their subfolders, for sidecar files.
     named_in: Vec<PathBuf>,
 }
 
@@ -29,7 +29,16 @@ impl AllowedPaths {
         }
         let folders = [std::path::absolute(path)?, real];
         let named_in = folders.iter().filter_map(|file| file.parent()?.canonicalize().ok());
-        Ok(Self { named_in: named_in.collect(), ..self.clone() })
+        Ok(Self {
+            named_in: self.named_in.iter().cloned().chain(named_in).collect(),
+            ..self.clone()
+        })
+    }
+
+    /// Also allows a file, or a folder with everything below it, as `--allow` does.
+    pub fn and_root(&self, path: &Path) -> io::Result<Self> {
+        let roots = self.roots.iter().cloned().chain([path.canonicalize()?]);
+        Ok(Self { roots: roots.collect(), ..self.clone() })
     }
 
     /// Also allows the subfolders beside a named file, where a catalog or a VRT keeps its rasters.

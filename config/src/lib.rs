@@ -4,7 +4,9 @@
 
 mod allowed;
 mod budget;
-mod layers;
+mod declared;
+mod file;
+mod keys;
 mod limits;
 mod panics;
 mod quota;
@@ -12,15 +14,18 @@ mod scratch;
 mod sensitive;
 mod settings;
 mod size;
+mod sources;
 mod text;
 
 pub use allowed::AllowedPaths;
 pub use budget::{Budget, Lease, Shortage};
-pub use layers::{ConfigError, Sources};
+pub use declared::{DeclaredKey, DeclaredLayer};
+pub use keys::{AccessKey, Right};
 pub use limits::{Excess, Limit, Limits};
 pub use panics::without_panics;
 pub use quota::{Metered, Quota};
 pub use sensitive::{Sensitive, is_url, without_secrets};
 pub use settings::{BackendChoice, InflateChoice, LogFormat, Settings};
 pub use size::written_size;
+pub use sources::{ConfigError, Sources, nearest};
 pub use text::{Encoding, Text, decode_text, decode_utf8};

@@ -1,11 +1,12 @@
 //! The settings, and how each value is parsed.
 
+use std::collections::BTreeMap;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::{Path, PathBuf};
 
-use crate::Limits;
 use crate::sensitive::{Sensitive, is_url};
 use crate::size::parse_size;
+use crate::{AccessKey, DeclaredLayer, Limits};
 
 /// Which back end makes tiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +43,12 @@ pub enum LogFormat {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct Settings {
+    /// The settings file, if there is one.
+    pub file: Option<PathBuf>,
+    /// The values that were given for each setting, as text.
+    pub given: BTreeMap<&'static str, Vec<Sensitive>>,
+    /// The layers that the file declares, in its order.
+    pub layers: Vec<DeclaredLayer>,
     /// Files and folders that are served in place.
     pub paths: Vec<PathBuf>,
     /// Remote files and prefixes that are served in place.
@@ -94,6 +101,8 @@ pub struct Settings {
     pub grid: Vec<PathBuf>,
     /// A folder of datum shift grids, under PROJ's file names.
     pub datum_grids: Option<PathBuf>,
+    /// Folders of fonts for labels.
+    pub fonts: Vec<PathBuf>,
     /// A folder with the viewer's map library.
     pub viewer_library: Option<PathBuf>,
     /// Whether the demo's layers are added.
@@ -112,6 +121,10 @@ pub struct Settings {
     pub token: Option<Sensitive>,
     /// The token that reads need.
     pub read_token: Option<Sensitive>,
+    /// The keys that the file declares.
+    pub keys: Vec<AccessKey>,
+    /// The ids or globs of the layers that need no token.
+    pub public_layers: Vec<String>,
     /// The limits on requests and files.
     pub limits: Limits,
     /// The format of log lines.
@@ -125,14 +138,25 @@ impl Settings {
     pub fn is_private(&self) -> bool {
         self.listen.ip().to_canonical().is_loopback()
             && self.read_token.is_none()
+            && self.keys.is_empty()
             && self.public_url.is_none()
             && !self.trust_proxy
+    }
+
+    /// The names of the settings that were given other values in `other`.
+    pub fn differences(&self, other: &Self) -> Vec<&'static str> {
+        let added = other.given.keys().filter(|name| !self.given.contains_key(*name));
+        let names = self.given.keys().chain(added).copied();
+        names.filter(|name| self.given.get(name) != other.given.get(name)).collect()
     }
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            file: None,
+            given: BTreeMap::new(),
+            layers: Vec::new(),
             paths: Vec::new(),
             listen: ([127, 0, 0, 1], 8080).into(),
             data_dir: dirs::data_dir().unwrap_or_default().join("tilery"),
@@ -161,6 +185,7 @@ impl Default for Settings {
             allow: Vec::new(),
             grid: Vec::new(),
             datum_grids: None,
+            fonts: Vec::new(),
             viewer_library: None,
             demo: false,
             threads: std::thread::available_parallelism().map_or(1, usize::from),
@@ -170,6 +195,8 @@ impl Default for Settings {
             cors_origin: Vec::new(),
             token: None,
             read_token: None,
+            keys: Vec::new(),
+            public_layers: Vec::new(),
             limits: Limits::default(),
             log_format: LogFormat::Text,
             log_level: "info",
@@ -253,6 +280,7 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     one!(trust_sources, switch),
     ("allow", Setter::PathsAndUrls(|settings| (&mut settings.allow, &mut settings.allow_urls))),
     paths!(grid),
+    paths!(fonts),
     (
         "datum_grids",
         Setter::One(|settings, text, base| {
@@ -273,6 +301,7 @@ pub(crate) const KEYS: &[(&str, Setter)] = &[
     ("cors_origin", Setter::List(|settings| &mut settings.cors_origin, origin)),
     one!(token, |text| token(text).map(Some)),
     one!(read_token, |text| token(text).map(Some)),
+    ("public_layers", Setter::List(|settings| &mut settings.public_layers, layer_pattern)),
     one!(log_format, |text| choice(text, &[("text", LogFormat::Text), ("json", LogFormat::Json)])),
     one!(log_level, |text| choice(
         text,
@@ -325,8 +354,17 @@ fn origin(text: &str) -> Result<String, String> {
     Ok(text.strip_suffix(default_port).unwrap_or(&text).into())
 }
 
+/// A layer's id, or a glob of ids.
+pub(crate) fn layer_pattern(text: &str) -> Result<String, String> {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-*?".contains(&byte);
+    match text.trim() {
+        text if !text.is_empty() && text.bytes().all(is_plain) => Ok(text.into()),
+        _ => Err("a layer's id, or a glob with * and ? such as city-*".into()),
+    }
+}
+
 /// Parses a token. A file or a variable often ends in a line break, which is trimmed.
-fn token(text: &str) -> Result<Sensitive, String> {
+pub(crate) fn token(text: &str) -> Result<Sensitive, String> {
     match text.trim() {
         text if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic()) => {
             Ok(text.into())
@@ -335,7 +373,7 @@ fn token(text: &str) -> Result<Sensitive, String> {
     }
 }
 
-fn choice<T: Copy>(text: &str, options: &[(&str, T)]) -> Result<T, String> {
+pub(crate) fn choice<T: Copy>(text: &str, options: &[(&str, T)]) -> Result<T, String> {
     let found = options.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
     found.map(|(_, value)| *value).ok_or_else(|| {
         format!("one of {}", options.iter().map(|option| option.0).collect::<Vec<_>>().join(", "))

@@ -60,6 +60,9 @@ pub(crate) struct Cli {
     /// A folder of NTv2 and PROJ GeoTIFF datum shift grids, under PROJ's file names
     #[arg(long, global = true, value_name = "DIR", help_heading = DATA)]
     datum_grids: Option<String>,
+    /// A folder of TrueType and OpenType fonts for labels; repeatable
+    #[arg(long, global = true, value_name = "DIR", help_heading = DATA)]
+    fonts: Vec<String>,
     /// Overrides an AWS_*, GOOGLE_* or AZURE_* variable; repeatable
     #[arg(long, global = true, value_name = "NAME=VALUE", help_heading = REMOTE)]
     storage_option: Vec<String>,
@@ -140,6 +143,9 @@ pub(crate) struct Serve {
     /// The token that reads need, as a bearer token or in the query
     #[arg(long, value_name = "TOKEN", allow_hyphen_values = true, help_heading = ACCESS)]
     read_token: Option<String>,
+    /// The id or glob of layers that need no token; repeatable
+    #[arg(long, value_name = "ID", help_heading = ACCESS)]
+    public_layers: Vec<String>,
     /// An origin whose pages may read, * for any, or null for files; repeatable [default: loopback origins on a private server, else any]
     #[arg(long, value_name = "ORIGIN", help_heading = ACCESS)]
     cors_origin: Vec<String>,
@@ -247,12 +253,12 @@ impl Cli {
         );
         flags.extend(flags!(self; gpu_inflate, scratch_dir, storage_option, remote_timeout));
         flags.extend(flags!(self; remote_retry, http_header));
-        flags.extend(flags!(self; datum_grids));
+        flags.extend(flags!(self; datum_grids, fonts));
         flags.extend(self.limits.0.iter().cloned());
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
         if let Command::Serve(serve) = &self.command {
             flags.extend(flags!(serve; shared_cache, shared_cache_ttl, sweep_after));
-            flags.extend(flags!(serve; viewer_library, cors_origin));
+            flags.extend(flags!(serve; viewer_library, cors_origin, public_layers));
             flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url, token, read_token));
             let switches = [
                 ("demo", serve.demo),

@@ -1,11 +1,10 @@
 //! Applies the file, the environment and the flags over the defaults, in that order.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use toml::{Spanned, Value};
-
 use crate::Settings;
+use crate::file::read_file;
+use crate::keys::check_distinct;
 use crate::limits::LIMIT_KEYS;
 use crate::sensitive::{is_url, without_secrets};
 use crate::settings::{KEYS, Setter, local_path};
@@ -18,10 +17,10 @@ const FILE_VARIABLE: &str = "TILERY_CONFIG";
 /// A setting that cannot be used, with where it came from.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct ConfigError(String);
+pub struct ConfigError(pub(crate) String);
 
 /// Where settings come from. The environment is passed in so that tests can supply their own.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Sources {
     /// The file that `--config` names.
     pub file: Option<PathBuf>,
@@ -44,7 +43,7 @@ impl Sources {
         }
         for (name, value) in self.environment.iter().filter(|(_, value)| !value.is_empty()) {
             if let Some(setter) = variable_setter(name) {
-                let values: Vec<_> = match setter {
+                let values: Vec<_> = match setter.1 {
                     Setter::One(_) => vec![value.as_str()],
                     Setter::Headers(_) => split_headers(value),
                     _ => value.split(',').collect(),
@@ -60,6 +59,7 @@ impl Sources {
             };
             set(&mut settings, known_setter(key, &origin)?, values, Path::new(""), &origin)?;
         }
+        check_distinct(&settings)?;
         Ok(settings)
     }
 
@@ -103,26 +103,26 @@ fn keys() -> impl Iterator<Item = &'static str> {
 }
 
 /// The key with the fewest edits from `name`, unless over a third of its letters would change.
-fn nearest(name: &str, keys: impl Iterator<Item = &'static str>) -> Option<&'static str> {
+pub fn nearest<'a>(name: &str, keys: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let name = name.to_ascii_lowercase().replace('-', "_");
     let edits = keys.map(|key| (strsim::osa_distance(key, &name), key));
     edits.filter(|(edits, key)| *edits <= key.len() / 3).min().map(|(_, key)| key)
 }
 
-fn find_setter(key: &str) -> Option<Setter> {
-    KEYS.iter()
-        .chain(LIMIT_KEYS)
-        .find(|(known, _)| *known == key.replace('-', "_"))
-        .map(|(_, setter)| *setter)
+/// A setting's name and its parser.
+type Named = (&'static str, Setter);
+
+pub(crate) fn find_setter(key: &str) -> Option<Named> {
+    KEYS.iter().chain(LIMIT_KEYS).find(|(known, _)| *known == key.replace('-', "_")).copied()
 }
 
-fn variable_setter(name: &str) -> Option<Setter> {
+fn variable_setter(name: &str) -> Option<Named> {
     find_setter(&name.strip_prefix(PREFIX)?.to_ascii_lowercase())
 }
 
-fn known_setter(key: &str, origin: &str) -> Result<Setter, ConfigError> {
+pub(crate) fn known_setter(key: &str, origin: &str) -> Result<Named, ConfigError> {
     find_setter(key).ok_or_else(|| {
-        let hint = match nearest(key, keys()) {
+        let hint = match nearest(key, keys().chain(["layers", "keys"])) {
             Some(nearest) => format!("did you mean \"{nearest}\"?"),
             None => format!("the keys are {}", keys().collect::<Vec<_>>().join(", ")),
         };
@@ -130,9 +130,9 @@ fn known_setter(key: &str, origin: &str) -> Result<Setter, ConfigError> {
     })
 }
 
-fn set(
+pub(crate) fn set(
     settings: &mut Settings,
-    setter: Setter,
+    (name, setter): Named,
     values: &[impl AsRef<str>],
     base: &Path,
     origin: &str,
@@ -143,6 +143,7 @@ fn set(
     };
     let path = |text: &str| local_path(text, base).map_err(|expected| invalid(text, expected));
     let texts = values.iter().map(AsRef::as_ref);
+    settings.given.insert(name, texts.clone().map(Into::into).collect());
     match (setter, values) {
         (Setter::One(set), [text]) => {
             set(settings, text.as_ref(), base).map_err(|expected| invalid(text.as_ref(), expected))
@@ -168,45 +169,6 @@ fn set(
             Ok(())
         }
     }
-}
-
-fn read_file(settings: &mut Settings, path: &Path) -> Result<(), ConfigError> {
-    let failed =
-        |cause: &dyn std::fmt::Display| ConfigError(format!("{}: {cause}", path.display()));
-    let bytes = std::fs::read(path).map_err(|error| failed(&error))?;
-    let text = crate::decode_utf8(&bytes).map_err(|cause| failed(&cause))?;
-    let table: BTreeMap<Spanned<String>, Value> =
-        toml::from_str(&text).map_err(|error: toml::de::Error| {
-            // The error's own text quotes the line, which may hold a password.
-            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            failed(&format_args!("line {}: {}", before.matches('\n').count() + 1, error.message()))
-        })?;
-    let mut seen = Vec::new();
-    for (key, value) in &table {
-        let place = format!(
-            "{}, line {}",
-            path.display(),
-            text[..key.span().start].matches('\n').count() + 1
-        );
-        let (key, origin) = (key.get_ref(), format!("{place}: {key}"));
-        let setter = known_setter(key, &place)?;
-        if seen.contains(&key.replace('-', "_")) {
-            return Err(ConfigError(format!("{origin} is set twice")));
-        }
-        seen.push(key.replace('-', "_"));
-        let scalar = |value: &Value| match value {
-            Value::String(text) => Ok(text.clone()),
-            Value::Integer(_) | Value::Float(_) | Value::Boolean(_) => Ok(value.to_string()),
-            other => Err(ConfigError(format!(
-                "{origin} is a {}; expected text, a number or a list of paths",
-                other.type_str()
-            ))),
-        };
-        let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        let values = values.iter().map(scalar).collect::<Result<Vec<_>, _>>()?;
-        set(settings, setter, &values, path.parent().unwrap_or(path), &origin)?;
-    }
-    Ok(())
 }
 
 #[cfg(test)]
