@@ -15,7 +15,10 @@ pub enum Error {
     /// A parameter or an id is malformed, or does not suit the layer.
     #[error("{0}")]
     BadParameter(String),
-    /// A definition names a source that the operator has not allowed.
+    /// The layer is not public, and the request has no token.
+    #[error("{0}")]
+    NeedsToken(String),
+    /// The operator has not allowed a source, or has not given the caller a right.
     #[error("{0}")]
     NotAllowed(String),
     /// No such layer, tile matrix set or tile.

@@ -1,6 +1,6 @@
 //! The layer catalog, the planner, the batch scheduler and the tile cache. It knows no HTTP.
 //!
-//! Start at [`Engine`]: its [`LiveCatalog`] finds a [`Layer`], and its [`TileRenderer`] serves tiles.
+//! Start at [`Engine`]: a [`CatalogView`] of its catalog finds a [`Layer`], and its [`TileRenderer`] serves tiles.
 //!
 //! Internal to Tilery: this crate's API may change in any release.
 
@@ -32,7 +32,7 @@ pub use self::analysis::{
     AtPoint, Export, FeatureFormat, LayerRecords, PointRecord, Sampling, Statistics, TimeSeries,
     ZonalRow, ZonalTable, ZoneRow,
 };
-pub use self::catalog::{LiveCatalog, NamedArray, NamedDocument, id_for_name};
+pub use self::catalog::{CatalogView, LiveCatalog, NamedArray, NamedDocument, Scope, id_for_name};
 pub use self::engine::Engine;
 pub use self::error::Error;
 pub use self::export::{

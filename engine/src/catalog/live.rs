@@ -8,6 +8,7 @@ use super::by_url::UrlLayers;
 use super::cube_arrays::CubeArrays;
 use super::documents::Documents;
 use super::overviews::OverviewQueue;
+use super::scope::Scope;
 use super::sync::CatalogSync;
 use super::warmup::{WarmupQueue, verify_raster};
 use super::writes::Change;
@@ -64,44 +65,13 @@ impl LiveCatalog {
     }
 
     /// A proxy for the layer's file, if that is remote or in the shared store.
-    pub async fn remote_source(&self, layer: &Layer) -> Result<Option<RemoteProxy>, Error> {
+    pub(super) async fn remote_source(&self, layer: &Layer) -> Result<Option<RemoteProxy>, Error> {
         let Some(entry) = self.catalog.entry(&layer.id) else { return Ok(None) };
         self.catalog.opener.proxy(&entry).await
     }
 
-    /// The layer with this id, or an unsaved stack for a comma-separated list of ids.
-    pub async fn layer(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
-        if !id.contains(',') {
-            return self.current(id).await;
-        }
-        let (count, limit) = (id.split(',').count(), self.files().limits.max_stack_layers());
-        let listed = limit.check(count, format_args!("the stack has {count} layers"));
-        listed.map_err(|excess| Error::BadParameter(excess.0))?;
-        let mut layers = Vec::new();
-        for id in id.split(',') {
-            layers.push(self.current(id).await?);
-        }
-        self.catalog.unsaved(None, layers)
-    }
-
-    /// An unsaved overlay of two layers.
-    pub async fn overlay(
-        self: &Arc<Self>,
-        operation: &str,
-        [left, right]: [&str; 2],
-    ) -> Result<Arc<Layer>, Error> {
-        let layers = vec![self.layer(left).await?, self.layer(right).await?];
-        let is_in_memory =
-            |layer: &Arc<Layer>| !layer.has_features() || layer.source.vectors().is_some();
-        if layers.iter().all(is_in_memory) {
-            return self.catalog.unsaved(Some(operation), layers);
-        }
-        let (live, operation) = (Arc::clone(self), operation.to_owned());
-        blocking(move || live.catalog.unsaved(Some(&operation), layers)).await
-    }
-
     /// One layer, reopened first if its files have changed. A large mosaic is reopened afterwards.
-    async fn current(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
+    pub(super) async fn current(self: &Arc<Self>, id: &str) -> Result<Arc<Layer>, Error> {
         for id in self.catalog.ids_to_refresh(id) {
             let live = Arc::clone(self);
             let is_slow =
@@ -132,12 +102,12 @@ impl LiveCatalog {
     }
 
     /// Every id in order, with its layer or the reason why that cannot be served.
-    pub fn layers(&self) -> Vec<(String, Result<Arc<Layer>, Error>)> {
+    pub(super) fn layers(&self) -> Vec<(String, Result<Arc<Layer>, Error>)> {
         self.catalog.list()
     }
 
     /// Starts an upload of at least `size` bytes for the layer `id`. Blocks on the disk.
-    pub fn begin_upload(
+    pub(super) fn begin_upload(
         &self,
         id: &str,
         size: usize,
@@ -147,17 +117,17 @@ impl LiveCatalog {
     }
 
     /// Stores an upload as a layer, atomically and durably. Also returns whether the id is new.
-    pub async fn put(
+    pub(super) async fn put(
         self: &Arc<Self>,
         id: &str,
         upload: Upload,
         options: LayerOptions,
-        if_exists: IfExists,
+        (if_exists, scope): (IfExists, Scope),
     ) -> Result<(Arc<Layer>, bool), Error> {
         let (live, id) = (Arc::clone(self), id.to_owned());
         blocking(move || {
             let verify = |dataset: &Dataset| live.verify(dataset);
-            let change = live.catalog.put(&id, upload, options, if_exists, verify)?;
+            let change = live.catalog.put(&id, upload, options, (if_exists, &scope), verify)?;
             live.update_caches(&change);
             tracing::info!(layer = id, created = change.created, "layer stored");
             Ok((change.layer, change.created))
@@ -166,7 +136,7 @@ impl LiveCatalog {
     }
 
     /// Removes a stored layer.
-    pub async fn delete(self: &Arc<Self>, id: &str) -> Result<(), Error> {
+    pub(super) async fn delete(self: &Arc<Self>, id: &str) -> Result<(), Error> {
         let (live, id) = (Arc::clone(self), id.to_owned());
         blocking(move || {
             live.catalog.delete(&id)?.iter().for_each(|source| live.forget(source));
@@ -178,13 +148,13 @@ impl LiveCatalog {
     }
 
     /// Saves a JSON object of rendering parameters as a layer's style.
-    pub async fn set_style(
+    pub(super) async fn set_style(
         self: &Arc<Self>,
         id: &str,
         json: &[u8],
         if_exists: IfExists,
     ) -> Result<Arc<Layer>, Error> {
-        self.layer(id).await?;
+        self.current(id).await?;
         let (live, id, style) = (Arc::clone(self), id.to_owned(), Parameters::from_json(json)?);
         let layer = blocking(move || live.catalog.set_style(&id, style, if_exists)).await?;
         self.overviews.add(&layer);

@@ -17,10 +17,12 @@ mod refresh;
 mod remote_in_place;
 mod replica;
 mod resolve;
+mod scope;
 mod sync;
 #[cfg(test)]
 mod tests;
 mod unsaved;
+mod view;
 mod warmup;
 mod writes;
 
@@ -39,6 +41,8 @@ pub use self::live::LiveCatalog;
 pub use self::naming::id_for_name;
 use self::opener::Opener;
 pub(crate) use self::resolve::open_single;
+pub use self::scope::Scope;
+pub use self::view::CatalogView;
 use crate::Error;
 use crate::demo::write_demo;
 use crate::layer::{Layer, Rank, Record, SharedSource};

@@ -51,7 +51,7 @@ impl Fixture {
     ) -> Result<Change, Error> {
         let mut upload = self.catalog.begin_upload(id, 0, if_exists)?;
         upload.write(&[body.to_string()])?;
-        self.catalog.put(id, upload, options, if_exists, |_| Ok(()))
+        self.catalog.put(id, upload, options, (if_exists, &super::Scope::everything()), |_| Ok(()))
     }
 
     fn put(&self, id: &str, body: &Value) -> Result<Change, Error> {
@@ -183,8 +183,13 @@ fn if_none_match_loses_to_a_write_that_finishes_during_its_upload() {
     let file = upload.permanent_name();
     store.put("c", &square(0.0)).unwrap();
 
-    let late =
-        store.catalog.put("c", upload, LayerOptions::default(), IfExists::Refuse, |_| Ok(()));
+    let late = store.catalog.put(
+        "c",
+        upload,
+        LayerOptions::default(),
+        (IfExists::Refuse, &super::Scope::everything()),
+        |_| Ok(()),
+    );
     assert!(matches!(late, Err(Error::Exists(_))));
     assert_eq!(store.fingerprint("c"), store.fingerprint("a"));
     assert!(!store.has("sources", &file));

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
+use tilery_config::Right;
+
 use super::entry::{Entry, Origin};
+use super::scope::Scope;
 use super::{Catalog, unknown_layer};
 use crate::Error;
 use crate::layer::{Content, Layer, Rank, Record, SharedSource, check_id, read_definition};
@@ -18,6 +21,19 @@ pub(super) struct Change {
     pub(super) created: bool,
     /// The layer's previous source, if that should be evicted from the caches.
     pub(super) retired: Option<SharedSource>,
+}
+
+/// Refuses a layer that names files, unless its writer may write every layer: the files may be
+/// those of any other.
+fn check_files(record: &Record, scope: &Scope) -> Result<(), Error> {
+    if record.content.definition().names_files() && !scope.covers_all(Right::Write) {
+        return Err(Error::NotAllowed(
+            "a definition, VRT or catalog that names a path or a URL needs a key to every layer, \
+             with layers = [\"*\"]; upload the data instead"
+                .into(),
+        ));
+    }
+    Ok(())
 }
 
 impl Catalog {
@@ -52,18 +68,27 @@ impl Catalog {
         id: &str,
         upload: Upload,
         options: LayerOptions,
-        if_exists: IfExists,
+        (if_exists, scope): (IfExists, &Scope),
         verify: impl Fn(&Dataset) -> Result<(), Error>,
     ) -> Result<Change, Error> {
         if let Some(record) = read_definition(upload.path(), &options)? {
+            check_files(&record, scope)?;
             self.await_layers(&record.content.definition().members())?;
-            let source = self.open_record(id, &record)?.source.clone();
+            let readable = |member: &str| {
+                let entries = self.entries.read();
+                entries
+                    .get(member)
+                    .filter(|_| scope.allows(Right::Tiles, member, &entries))
+                    .cloned()
+            };
+            let source = self.open_with(id, &record, readable)?.source.clone();
             return self.commit(id, &record, source, if_exists, None);
         }
         let file = upload.permanent_name();
         let (content, path) = self.store().persist_upload(id, upload)?;
         let record = Record { content, options };
-        let committed = self.open_record(id, &record).and_then(|layer| {
+        let opened = check_files(&record, scope).and_then(|()| self.open_record(id, &record));
+        let committed = opened.and_then(|layer| {
             let commit = || {
                 // A VRT's pixels are not part of the upload.
                 let uploaded =

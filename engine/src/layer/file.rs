@@ -37,6 +37,10 @@ impl LayerDefinition for SourceDefinition {
 }
 
 impl LayerDefinition for UploadedFile {
+    fn names_files(&self) -> bool {
+        self.has_links
+    }
+
     fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error> {
         (context.upload)(self).map(layer_source)
     }

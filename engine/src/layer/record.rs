@@ -22,6 +22,11 @@ pub(crate) trait LayerDefinition {
         self.url().is_some_and(|url| !is_remote(url))
     }
 
+    /// Whether the layer reads anything that its writer names by a path or a URL.
+    fn names_files(&self) -> bool {
+        self.url().is_some()
+    }
+
     /// The ids of the member layers.
     fn members(&self) -> Vec<&str> {
         Vec::new()

@@ -43,6 +43,18 @@ pub struct LayerDescription {
     pub extension: &'static str,
 }
 
+impl LayerDescription {
+    /// Leaves out the values of fields, which a join lists where they did not match.
+    pub fn remove_values(&mut self) {
+        if let Details::Vector { computation, .. } = &mut self.details
+            && let Some(join) = &mut computation.join
+        {
+            join.report.unmatched_features.keys.clear();
+            join.report.unmatched_rows.keys.clear();
+        }
+    }
+}
+
 /// The parts of a description that each kind of layer source supplies.
 pub struct SourceSummary {
     pub(crate) bounds: Bounds,

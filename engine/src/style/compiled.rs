@@ -91,8 +91,7 @@ impl CompiledStyle {
             .field(&values)
             .field(colours.as_ref().map(|colours| colours.key))
             .finish();
-        let encodes_heights = values.encodes_heights()
-            || values.algorithm.as_ref().is_some_and(|algorithm| algorithm.is_exact);
+        let encodes_heights = encodes_heights(&values);
         let mut style =
             Self::new(RenderSource::Warp(Arc::clone(rasters), Box::new(values)), identity);
         style.is_exact = encodes_heights;
@@ -140,6 +139,14 @@ impl CompiledStyle {
         uncoloured.map_or(SampleType::U8, |(rasters, values)| values.shape(rasters, (1, 1)).sample)
     }
 
+    /// Whether the colours are meant to be decoded into values.
+    pub(crate) fn holds_values(&self) -> bool {
+        match &self.source {
+            RenderSource::Stack(styles) => styles.iter().any(|(_, style)| style.holds_values()),
+            _ => self.raster_values().is_some_and(|(_, values)| encodes_heights(values)),
+        }
+    }
+
     /// GDAL's XML for the bands' names, units and scales, unless colours or an algorithm replace
     /// the values.
     pub fn gdal_metadata(&self) -> Option<Arc<str>> {
@@ -171,6 +178,11 @@ impl CompiledStyle {
             _ => vec![("", self)],
         }
     }
+}
+
+fn encodes_heights(values: &Values) -> bool {
+    values.encodes_heights()
+        || values.algorithm.as_ref().is_some_and(|algorithm| algorithm.is_exact)
 }
 
 /// The layers of a vector tile, from the bottom up.

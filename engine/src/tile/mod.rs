@@ -15,6 +15,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tilery_archive::{TileCoord, gzip, is_gzipped, unpack_tile};
 use tilery_config::Settings;
+use tilery_decode::SampleType;
 use tilery_render::RasterBuffer;
 use tilery_vector::Thinning;
 
@@ -78,6 +79,21 @@ impl ImageRequest {
     /// The area and size of the image.
     pub fn viewport(&self) -> &Viewport {
         &self.viewport
+    }
+
+    /// Whether the image holds values or features, and not just a picture of them.
+    pub fn holds_data(&self) -> bool {
+        let is_data = |format| matches!(format, Format::Cog | Format::Mvt);
+        match &self.content {
+            TileContent::Rendered(TileStyle::Features(_)) => true,
+            TileContent::Rendered(TileStyle::Image(style, format)) => {
+                is_data(*format) || style.holds_values()
+            }
+            TileContent::Encoded(style, _) => {
+                style.holds_values() || style.sample_type() != SampleType::U8
+            }
+            TileContent::Stored(archive, ..) => is_data(archive.format),
+        }
     }
 
     /// The image's format. Where the request does not fix it, as for an archive that mixes PNG and

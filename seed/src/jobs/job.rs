@@ -1,10 +1,12 @@
 //! A job's request and status.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tilery_archive::{Container, Shard};
-use tilery_engine::{Engine, Error};
+use tilery_config::Right;
+use tilery_engine::{CatalogView, Engine, Error};
 use utoipa::ToSchema;
 
 use crate::SeedRequest;
@@ -80,6 +82,10 @@ pub struct Job {
     pub id: String,
     pub(super) state: JobState,
     pub(super) request: JobRequest,
+    /// The layers that the request's layers were made of when the job was created.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    #[schema(required = false)]
+    pub(super) members: BTreeSet<String>,
     /// When the job was created, in seconds since 1970.
     pub(super) created: f64,
     /// How many tiles the job visits.
@@ -103,6 +109,12 @@ pub struct Job {
 }
 
 impl Job {
+    /// Whether the caller has a right to every layer that the job reads. Its archive outlives their definitions.
+    pub(super) fn is_open_to(&self, catalog: &CatalogView, right: Right) -> bool {
+        let members = self.members.iter().map(String::as_str);
+        self.request.layer_ids().chain(members).all(|id| catalog.allows(right, id))
+    }
+
     /// Whether the job is queued or running.
     pub fn is_active(&self) -> bool {
         matches!(self.state, JobState::Queued | JobState::Running)
@@ -116,6 +128,16 @@ impl Job {
 }
 
 impl JobRequest {
+    /// The ids of the layers that the request names.
+    pub(super) fn layer_ids(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.layer).chain(&self.coverage).flat_map(|ids| ids.split(','))
+    }
+
+    /// Refuses a caller who may not write the layers whose tiles the job makes.
+    pub(super) fn check_write(&self, catalog: &CatalogView) -> Result<(), Error> {
+        self.layer.split(',').try_for_each(|id| catalog.check_write(id))
+    }
+
     /// The kind of archive, or `None` for the cache.
     pub(super) fn container(&self) -> Option<Container> {
         match self.output {
@@ -126,9 +148,14 @@ impl JobRequest {
     }
 
     /// Validates the request against the current layers, and counts up to `limit` tiles. Blocks.
-    pub(super) fn prepare(&self, engine: &Arc<Engine>, limit: usize) -> Result<Seeding, Error> {
+    pub(super) fn prepare(
+        &self,
+        engine: &Arc<Engine>,
+        catalog: &CatalogView,
+        limit: usize,
+    ) -> Result<Seeding, Error> {
         let runtime = runtime()?;
-        let find = |id: &String| runtime.block_on(engine.catalog().layer(id));
+        let find = |id: &String| runtime.block_on(catalog.layer(id));
         let layer = find(&self.layer)?;
         let request = SeedRequest {
             zoom: self.zoom.as_ref().map(|zooms| match zooms {

@@ -3,14 +3,15 @@
 mod job;
 mod runner;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::{Condvar, Mutex};
-use tilery_config::Settings;
-use tilery_engine::{CacheKey, Engine, Error, UNFINISHED, blocking, write_durably};
+use tilery_config::{Right, Settings};
+use tilery_engine::{CacheKey, CatalogView, Engine, Error, UNFINISHED, blocking, write_durably};
 
 pub use self::job::{Job, JobRequest};
 use self::job::{JobOutput, JobState};
@@ -76,29 +77,46 @@ impl Jobs {
         Some(job)
     }
 
-    /// All jobs, oldest first.
-    pub fn list(&self) -> Vec<Job> {
-        self.list.lock().clone()
+    /// The jobs of the layers that a caller may read, oldest first.
+    pub fn list(&self, catalog: &CatalogView) -> Vec<Job> {
+        let mut jobs = self.list.lock().clone();
+        jobs.retain(|job| job.is_open_to(catalog, Right::Tiles));
+        jobs
     }
 
-    /// The job with this id.
-    pub fn get(&self, id: &str) -> Result<Job, Error> {
+    fn get(&self, id: &str) -> Result<Job, Error> {
         let listed = self.list.lock().iter().find(|job| job.id == id).cloned();
-        listed.ok_or_else(|| Error::NotFound(format!("there is no job \"{id}\"; /jobs lists them")))
+        listed.ok_or_else(|| unknown_job(id))
+    }
+
+    /// The job with this id, unless it reads a layer that the caller may not.
+    fn find(&self, catalog: &CatalogView, id: &str) -> Result<Job, Error> {
+        let job = self.get(id)?;
+        job.is_open_to(catalog, Right::Tiles).then_some(job).ok_or_else(|| unknown_job(id))
     }
 
     /// The job once it has ended, or as it is after `timeout`.
-    pub async fn watch(&self, id: &str, timeout: Duration) -> Result<Job, Error> {
+    pub async fn watch(
+        &self,
+        catalog: &CatalogView,
+        id: &str,
+        timeout: Duration,
+    ) -> Result<Job, Error> {
         let started = std::time::Instant::now();
-        while self.get(id)?.is_active() && started.elapsed() < timeout {
+        while self.find(catalog, id)?.is_active() && started.elapsed() < timeout {
             tokio::time::sleep(POLL).await;
         }
-        self.get(id)
+        self.find(catalog, id)
     }
 
     /// The path of a finished job's archive, and a file name for downloading it.
-    pub fn archive(&self, id: &str) -> Result<(PathBuf, String), Error> {
-        let job = self.get(id)?;
+    pub fn archive(&self, catalog: &CatalogView, id: &str) -> Result<(PathBuf, String), Error> {
+        let job = self.find(catalog, id)?;
+        if !job.is_open_to(catalog, Right::Data) {
+            let cause =
+                "a job's archive needs the right \"data\" to its layers, which the key lacks";
+            return Err(Error::NotAllowed(cause.into()));
+        }
         self.archive_path(&job).zip(job.archive_name()).ok_or_else(|| match job.request.output {
             JobOutput::Cache => {
                 Error::NotFound("the job fills the cache, and has no archive".into())
@@ -108,23 +126,35 @@ impl Jobs {
     }
 
     /// Validates a request, and queues it durably.
-    pub async fn start(self: &Arc<Self>, request: JobRequest) -> Result<Job, Error> {
+    pub async fn start(
+        self: &Arc<Self>,
+        catalog: CatalogView,
+        request: JobRequest,
+    ) -> Result<Job, Error> {
         let (jobs, Settings { tile_cache, shared_cache, .. }) = (Arc::clone(self), &self.settings);
         if request.output == JobOutput::Cache && *tile_cache == 0 && shared_cache.is_none() {
             return Err(Error::Conflict("the server has no tile cache; see --tile-cache".into()));
         }
         blocking(move || {
-            let total = request.prepare(&jobs.engine, jobs.settings.limits.max_job_tiles)?.total();
-            jobs.queue(request, total)
+            request.check_write(&catalog)?;
+            let limit = jobs.settings.limits.max_job_tiles;
+            let total = request.prepare(&jobs.engine, &catalog, limit)?.total();
+            let members = request.layer_ids().flat_map(|id| catalog.members_of(id)).collect();
+            jobs.queue(request, members, total)
         })
         .await
     }
 
-    fn queue(&self, request: JobRequest, total: u64) -> Result<Job, Error> {
+    fn queue(
+        &self,
+        request: JobRequest,
+        members: BTreeSet<String>,
+        total: u64,
+    ) -> Result<Job, Error> {
         let (_guard, limit) = (self.changing.lock(), self.settings.limits.max_jobs);
         // At the limit, a job that has ended with nothing to download is dropped.
         let is_spent = |job: &&Job| !job.is_active() && job.archive_name().is_none();
-        let kept = self.list();
+        let kept = self.list.lock().clone();
         if kept.len() >= limit {
             self.remove(kept.iter().find(is_spent).ok_or_else(|| {
                 Error::Conflict(format!(
@@ -142,6 +172,7 @@ impl Jobs {
             id: hash.to_hex()[..ID_DIGITS].into(),
             state: JobState::Queued,
             request,
+            members,
             created: created.as_secs_f64(),
             total,
             done,
@@ -161,11 +192,16 @@ impl Jobs {
     }
 
     /// Cancels an active job, and returns it. A job that has ended is removed, with its archive.
-    pub async fn delete(self: &Arc<Self>, id: &str) -> Result<Option<Job>, Error> {
+    pub async fn delete(
+        self: &Arc<Self>,
+        catalog: CatalogView,
+        id: &str,
+    ) -> Result<Option<Job>, Error> {
         let (jobs, id) = (Arc::clone(self), id.to_owned());
         blocking(move || {
             let _guard = jobs.changing.lock();
-            let job = jobs.get(&id)?;
+            let job = jobs.find(&catalog, &id)?;
+            job.request.check_write(&catalog)?;
             if !job.is_active() {
                 return jobs.remove(&job).map(|()| None);
             } else if job.state == JobState::Queued {
@@ -215,4 +251,8 @@ impl Jobs {
     fn root(&self) -> PathBuf {
         self.settings.data_dir.join(FOLDER)
     }
+}
+
+fn unknown_job(id: &str) -> Error {
+    Error::NotFound(format!("there is no job \"{id}\"; /jobs lists them"))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use tilery_archive::{Archive, ArchiveError, Output, Shard, Tile, Writer};
-use tilery_engine::Error;
+use tilery_engine::{Error, Scope};
 
 use super::job::{Job, JobState};
 use super::{Jobs, OUTPUT};
@@ -96,7 +96,10 @@ impl Jobs {
 
     /// Runs a job once. One that is cancelled meanwhile returns `Ok`, unfinished.
     fn attempt(&self, job: &Job) -> Result<(), Error> {
-        let seeding = job.request.prepare(&self.engine, self.settings.limits.max_job_tiles)?;
+        // The caller's rights were checked when the job was queued.
+        let catalog = self.engine.catalog().view(Scope::everything());
+        let seeding =
+            job.request.prepare(&self.engine, &catalog, self.settings.limits.max_job_tiles)?;
         let Some(path) = self.archive_path(job) else {
             return self.make(&job.id, &seeding, &NoWriter).map(drop);
         };

@@ -14,8 +14,9 @@ use actix_web::dev::{AppConfig, Server, ServiceRequest, ServiceResponse, fn_serv
 use actix_web::http::Method;
 use actix_web::rt::net::TcpStream;
 use actix_web::rt::signal::unix::{SignalKind, signal};
-use actix_web::{App, FromRequest, HttpMessage, web};
+use actix_web::{App, FromRequest, web};
 use tilery_config::Settings;
+use tilery_engine::Scope;
 
 use crate::http::access::{self, Writes};
 use crate::http::connection::Connection;
@@ -101,27 +102,21 @@ async fn receive(
     mut request: ServiceRequest,
     state: Rc<Arc<State>>,
 ) -> actix_web::Result<ServiceResponse> {
-    if let Some(read_token) = &state.settings.read_token
-        && let Some(token) = access::take_query_token(request.head_mut(), read_token)
-    {
-        request.extensions_mut().insert(token);
-    }
+    let caller = state.access.identify(&mut request);
     let (request, mut body) = request.into_parts();
     if request.method() != Method::GET {
         body = pace::paced(body, client_timeout(&state.settings));
     }
     let body = web::Payload::from_request(&request, &mut body).into_inner()?;
-    let response = routes::handle(&request, body, &state).await;
+    let response = routes::handle(&request, body, &state, caller).await;
     Ok(ServiceResponse::new(request, response))
 }
 
 fn announce(State { engine, settings, .. }: &State, address: SocketAddr) -> std::io::Result<()> {
-    let layers = engine.catalog().layers();
+    let layers = engine.catalog().view(Scope::everything()).layers();
     tracing::info!(%address, layers = layers.len(), backend = if engine.gpu_name().is_some() { "gpu" } else { "cpu" }, "serving");
     if Writes::of(settings) == Writes::Closed {
-        tracing::warn!(
-            "the server is read-only, because it listens beyond loopback with no --token"
-        );
+        tracing::warn!("the server is read-only, because {}", access::read_only_cause(settings));
     }
     let is_proxied = settings.public_url.is_some() || settings.trust_proxy;
     if is_proxied && Writes::of(settings) == Writes::Open {

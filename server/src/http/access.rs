@@ -1,24 +1,26 @@
-//! Who may read and who may write.
+//! Whether a caller may make a kind of request. Which layers it then reaches is up to its `CatalogView`.
 
 use std::net::IpAddr;
 
-use actix_web::dev::RequestHead;
-use actix_web::http::{StatusCode, Version, header};
-use actix_web::{HttpMessage, HttpRequest};
-use subtle::ConstantTimeEq;
-use tilery_config::{Sensitive, Settings};
+use actix_web::HttpRequest;
+use actix_web::http::header::{self, HeaderMap, HeaderValue};
+use actix_web::http::{StatusCode, Version};
+use tilery_config::{Right, Settings};
 
+use super::keyring::{Caller, Presented, guards_reads};
 use super::problem::Problem;
-
-/// The names under which a query may carry the read token. URLs in responses use the first.
-const TOKEN_NAMES: [&str; 2] = ["access_token", "token"];
 
 /// The permission that a request needs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Need {
     /// The route reveals no data, so it needs no token.
     Nothing,
-    Read,
+    /// The right to the pictures and documents of each layer that the route looks up.
+    Tiles,
+    /// The right to the values and features of each layer that the route looks up.
+    Data,
+    /// A right to every layer, because the route may show any of them without looking it up.
+    EveryLayer(Right),
     Write,
 }
 
@@ -33,10 +35,16 @@ pub(crate) enum Writes {
 
 impl Writes {
     pub(crate) fn of(settings: &Settings) -> Self {
-        match settings.token {
-            Some(_) => Self::Token,
-            None if settings.listen.ip().to_canonical().is_loopback() => Self::Open,
-            None => Self::Closed,
+        let Settings { token, keys, public_layers, listen, .. } = settings;
+        if token.is_some() || keys.iter().any(|key| key.rights.contains(&Right::Write)) {
+            Self::Token
+        } else if keys.is_empty()
+            && public_layers.is_empty()
+            && listen.ip().to_canonical().is_loopback()
+        {
+            Self::Open
+        } else {
+            Self::Closed
         }
     }
 
@@ -45,73 +53,101 @@ impl Writes {
     }
 }
 
-/// Marks a request whose query had the right read token. Holds `access_token=VALUE`, still encoded.
-#[derive(Clone)]
-pub(crate) struct QueryToken(pub(crate) String);
-
-/// Takes any token out of the query, so that no route, cache key, address or log line sees it.
-pub(crate) fn take_query_token(
-    head: &mut RequestHead,
-    read_token: &Sensitive,
-) -> Option<QueryToken> {
-    let is_token = |pair: &&str| {
-        let name = pair.split('=').next().unwrap_or_default();
-        TOKEN_NAMES.iter().any(|known| known.eq_ignore_ascii_case(name))
-    };
-    let (tokens, rest): (Vec<_>, Vec<_>) = head.uri.query()?.split('&').partition(is_token);
-    let values = tokens.iter().map(|pair| pair.split_once('=').unwrap_or_default().1);
-    // A plus sign stays one, since a token has no spaces.
-    let decoded = |value| percent_encoding::percent_decode_str(value).collect::<Vec<_>>();
-    let right = values.clone().find(|value| matches(&decoded(value), read_token));
-    let token = right.map(|value| QueryToken(format!("{}={value}", TOKEN_NAMES[0])));
-    if !tokens.is_empty() {
-        head.uri = format!("{}?{}", head.uri.path(), rest.join("&")).parse().ok()?;
+/// Why a server whose writes are [`Writes::Closed`] is read-only.
+pub(crate) fn read_only_cause(settings: &Settings) -> &'static str {
+    if settings.keys.is_empty() && settings.public_layers.is_empty() {
+        "it listens beyond loopback with no --token"
+    } else {
+        "it has no --token, and no key with the right \"write\""
     }
-    token
 }
 
-pub(crate) fn check(request: &HttpRequest, need: Need, settings: &Settings) -> Result<(), Problem> {
-    match (need, Writes::of(settings)) {
-        (Need::Nothing, _) => Ok(()),
-        (Need::Read, _) => check_reader(request, settings),
-        (Need::Write, Writes::Token) if has_bearer(request, settings.token.as_ref()) => Ok(()),
-        (Need::Write, Writes::Token) => Err(Problem::unauthorised(
+pub(crate) fn check(request: &HttpRequest, need: Need, caller: &Caller) -> Result<(), Problem> {
+    match need {
+        Need::Nothing => Ok(()),
+        Need::Tiles | Need::Data => check_reader(caller),
+        Need::EveryLayer(right) => check_reader(caller).and_then(|()| check_all(caller, right)),
+        Need::Write => check_writer(request, caller),
+    }
+}
+
+/// Whether the caller may read at all. On a server that guards no reads, an unknown token does no harm.
+pub(crate) fn is_reader(caller: &Caller) -> bool {
+    match caller.token {
+        Presented::InHeader | Presented::InQuery => true,
+        Presented::Nowhere => caller.catalog().scope().covers_any(Right::Tiles),
+        Presented::Unknown => !guards_reads(caller.settings()),
+    }
+}
+
+fn check_reader(caller: &Caller) -> Result<(), Problem> {
+    is_reader(caller).then_some(()).ok_or_else(|| needs_token(caller))
+}
+
+fn needs_token(caller: &Caller) -> Problem {
+    let settings = caller.settings();
+    let token = if settings.keys.is_empty() && settings.read_token.is_some() {
+        "the server's read token"
+    } else {
+        "a valid token"
+    };
+    Problem::unauthorised(&format!(
+        "reading needs {token}, as ?access_token=TOKEN or in the header \
+         \"Authorization: Bearer TOKEN\""
+    ))
+}
+
+/// Refuses a caller who lacks a right to some layer.
+pub(crate) fn check_all(caller: &Caller, right: Right) -> Result<(), Problem> {
+    if caller.catalog().scope().covers_all(right) {
+        return Ok(());
+    } else if caller.key().is_none() {
+        return Err(needs_token(caller));
+    }
+    let right = if right == Right::Data { "data" } else { "tiles" };
+    Err(Problem::new(
+        StatusCode::FORBIDDEN,
+        format!(
+            "this needs the right \"{right}\" to every layer, with layers = [\"*\"], which the key lacks"
+        ),
+    ))
+}
+
+fn check_writer(request: &HttpRequest, caller: &Caller) -> Result<(), Problem> {
+    let may_write = caller.catalog().scope().covers_any(Right::Write);
+    match Writes::of(caller.settings()) {
+        Writes::Token if may_write && caller.token == Presented::InHeader => Ok(()),
+        Writes::Token if !may_write && caller.key().is_some() => Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "this needs the right \"write\", which the key lacks",
+        )),
+        Writes::Token => Err(Problem::unauthorised(
             "writing needs the server's token, in the header \"Authorization: Bearer TOKEN\"",
         )),
-        (Need::Write, Writes::Open) => check_reader(request, settings).and(check_local(request)),
-        (Need::Write, Writes::Closed) => Err(Problem::new(
+        Writes::Open => check_reader(caller).and(check_local(request)),
+        Writes::Closed => Err(Problem::new(
             StatusCode::FORBIDDEN,
-            "this server is read-only, because it listens beyond loopback with no token; \
-             start it with --token to allow writes",
+            format!(
+                "this server is read-only, because {}; start it with --token to allow writes",
+                read_only_cause(caller.settings())
+            ),
         )),
     }
 }
 
-fn check_reader(request: &HttpRequest, settings: &Settings) -> Result<(), Problem> {
-    let is_allowed = settings.read_token.is_none()
-        || request.extensions().contains::<QueryToken>()
-        || has_bearer(request, settings.read_token.as_ref())
-        || has_bearer(request, settings.token.as_ref());
-    is_allowed.then_some(()).ok_or_else(|| {
-        Problem::unauthorised(
-            "reading needs the server's read token, as ?access_token=TOKEN or in the header \
-             \"Authorization: Bearer TOKEN\"",
-        )
-    })
-}
-
-pub(crate) fn has_bearer(request: &HttpRequest, token: Option<&Sensitive>) -> bool {
-    let presented =
-        text_of(request, header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
-    presented.zip(token).is_some_and(|((scheme, presented), token)| {
-        scheme.eq_ignore_ascii_case("bearer") && matches(presented.trim().as_bytes(), token)
-    })
-}
-
-/// Compares hashes in constant time, so that timing does not reveal the token's length either.
-fn matches(presented: &[u8], token: &Sensitive) -> bool {
-    let [presented, token] = [presented, token.reveal().as_bytes()].map(blake3::hash);
-    presented.as_bytes().ct_eq(token.as_bytes()).into()
+/// Keeps a response that took a token out of shared caches, and from the same browser's other tokens.
+pub(crate) fn mark_private(caller: &Caller, headers: &mut HeaderMap, private: &HeaderValue) {
+    let settings = caller.settings();
+    if guards_reads(settings) && caller.token != Presented::Nowhere {
+        let replacement = match headers.get(header::CACHE_CONTROL) {
+            None => Some(HeaderValue::from_static("private")),
+            Some(value) => value.as_bytes().starts_with(b"public").then(|| private.clone()),
+        };
+        replacement.map(|value| headers.insert(header::CACHE_CONTROL, value));
+    }
+    if !settings.keys.is_empty() || !settings.public_layers.is_empty() {
+        headers.append(header::VARY, HeaderValue::from_static("Authorization"));
+    }
 }
 
 /// Refuses a write that is not local. Another site's page shows in `Origin`, or in `Host` after DNS rebinding.

@@ -4,13 +4,13 @@ use actix_web::http::header;
 use actix_web::{HttpMessage, HttpRequest};
 use tilery_config::Settings;
 
-use super::access::QueryToken;
+use super::keyring::QueryToken;
 
 /// The server's root as one client sees it.
 pub(crate) struct Base {
     /// Scheme, host and path prefix, with no final slash.
     root: String,
-    /// A client that sent the read token in its query needs it in every address too.
+    /// A client that sent a token in its query needs it in every address too.
     token: Option<QueryToken>,
 }
 

@@ -6,8 +6,9 @@ use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use tilery_config::Settings;
 
-use super::access::{has_bearer, is_loopback};
+use super::access::is_loopback;
 use super::address::prefix_of;
+use super::keyring::{Caller, Presented};
 use super::problem::Problem;
 
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
@@ -22,12 +23,12 @@ fn allows_any(settings: &Settings) -> bool {
 }
 
 /// Refuses a read by a page that may not read.
-pub(crate) fn check(request: &HttpRequest, settings: &Settings) -> Result<(), Problem> {
+pub(crate) fn check(request: &HttpRequest, caller: &Caller) -> Result<(), Problem> {
+    let settings = caller.settings();
     let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or("?"));
     let (host, is_private) = (text(header::HOST), settings.is_private());
     // A page whose own name was made to point at this machine (DNS rebinding) sends no Origin.
-    if is_private && !host.is_none_or(is_loopback) && !has_bearer(request, settings.token.as_ref())
-    {
+    if is_private && !host.is_none_or(is_loopback) && caller.token != Presented::InHeader {
         return Err(Problem::new(
             StatusCode::FORBIDDEN,
             "this server is private, and answers only to localhost and loopback addresses; to \

@@ -5,6 +5,7 @@ pub(crate) mod address;
 pub(crate) mod compression;
 pub(crate) mod connection;
 pub(crate) mod cors;
+pub(crate) mod keyring;
 pub(crate) mod listener;
 pub(crate) mod memory_metrics;
 pub(crate) mod metrics;

@@ -110,6 +110,7 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::BadParameter(_) => StatusCode::BAD_REQUEST,
+            Error::NeedsToken(_) => StatusCode::UNAUTHORIZED,
             Error::NotAllowed(_) => StatusCode::FORBIDDEN,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) => StatusCode::CONFLICT,

@@ -141,6 +141,7 @@ pub(super) async fn preview(
     });
     let wanted =
         state.engine.preview(layer, (crs.as_deref(), max_size.transpose()?), format, query).await?;
+    state.catalog(request).check_image(layer, &wanted)?;
     let image = async { Ok((state.engine.tiles().image(&wanted).await?, format.media_type())) };
     respond(request, state, (wanted.key(), started), image).await
 }
@@ -152,7 +153,7 @@ async fn image(
     region: Region<'_>,
     format: Format,
 ) -> Reply {
-    let layer = layer_ref.find(&state.engine).await?;
+    let layer = layer_ref.find(&state.catalog(request)).await?;
     of_layer(request, state, &layer, region, format, Query(request.query_string())).await
 }
 
@@ -167,6 +168,7 @@ pub(super) async fn of_layer(
 ) -> Reply {
     let (engine, started) = (&state.engine, Instant::now());
     let wanted = engine.request(layer, region, format, style).await?;
+    state.catalog(request).check_image(layer, &wanted)?;
     let mut is_gzipped = false;
     let image = async {
         let mut image = engine.tiles().image(&wanted).await?;

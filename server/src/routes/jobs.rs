@@ -87,7 +87,8 @@ pub(super) async fn answer(
 )]
 fn list(request: &HttpRequest, state: &State) -> HttpResponse {
     let base = state.base(request);
-    let jobs = state.jobs.list().into_iter().map(|job| ListedJob::new(job, &base)).collect();
+    let jobs = state.jobs.list(&state.catalog(request));
+    let jobs = jobs.into_iter().map(|job| ListedJob::new(job, &base)).collect();
     uncached(StatusCode::OK).json(JobList { jobs })
 }
 
@@ -110,7 +111,8 @@ async fn start(request: &HttpRequest, body: web::Payload, state: &State) -> Repl
         ))
     })?;
     let _permit = state.engine.admit_long_request()?;
-    let (job, base) = (state.jobs.start(job_request).await?, state.base(request));
+    let (job, base) =
+        (state.jobs.start(state.catalog(request), job_request).await?, state.base(request));
     Ok(uncached(StatusCode::ACCEPTED)
         .insert_header((header::LOCATION, base.path_to(&format!("/jobs/{}", job.id))))
         .json(ListedJob::new(job, &base)))
@@ -127,7 +129,8 @@ async fn start(request: &HttpRequest, body: web::Payload, state: &State) -> Repl
 )]
 async fn watch(request: &HttpRequest, state: &State, id: &str) -> Reply {
     let seconds = Query(request.query_string()).number("wait", 0.0..=MAX_WAIT)?;
-    let job = state.jobs.watch(id, Duration::from_secs_f64(seconds.unwrap_or(0.0).abs())).await?;
+    let timeout = Duration::from_secs_f64(seconds.unwrap_or(0.0).abs());
+    let job = state.jobs.watch(&state.catalog(request), id, timeout).await?;
     Ok(uncached(StatusCode::OK).json(ListedJob::new(job, &state.base(request))))
 }
 
@@ -141,7 +144,7 @@ async fn watch(request: &HttpRequest, state: &State, id: &str) -> Reply {
     ),
 )]
 async fn delete(request: &HttpRequest, state: &State, id: &str) -> Reply {
-    Ok(match state.jobs.delete(id).await? {
+    Ok(match state.jobs.delete(state.catalog(request), id).await? {
         Some(job) => uncached(StatusCode::OK).json(ListedJob::new(job, &state.base(request))),
         None => HttpResponse::NoContent().finish(),
     })
@@ -157,7 +160,7 @@ async fn delete(request: &HttpRequest, state: &State, id: &str) -> Reply {
     ),
 )]
 async fn archive(request: &HttpRequest, state: &State, id: &str) -> Reply {
-    let (path, name) = state.jobs.archive(id)?;
+    let (path, name) = state.jobs.archive(&state.catalog(request), id)?;
     let file = run_blocking(move || std::fs::File::open(path)).await?;
     let file =
         file.map_err(|error| Error::NotFound(format!("the job's archive is gone: {error}")))?;

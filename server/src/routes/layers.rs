@@ -9,7 +9,7 @@ use futures_util::StreamExt;
 use futures_util::future::join;
 use serde::Serialize;
 use tilery_engine::{
-    Definition, Engine, Error, IfExists, Layer, LayerDescription, LayerOptions, Query, Style,
+    CatalogView, Definition, Error, IfExists, Layer, LayerDescription, LayerOptions, Query, Style,
     Upload,
 };
 use utoipa::ToSchema;
@@ -21,6 +21,8 @@ use crate::http::problem::{Problem, ProblemDetails};
 /// An upload is written in chunks of about this size, while the next one arrives.
 const WRITE_BYTES: usize = 2 << 20;
 const MAX_STYLE: usize = 1 << 20;
+/// The links that need the right `data`.
+const DATA_LINKS: [&str; 4] = ["statistics", "source", "features", "vector-tiles"];
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Link {
@@ -59,7 +61,19 @@ enum Listed {
 }
 
 impl Listed {
-    fn new(layer: &Layer, base: &Base) -> Self {
+    /// The description, with links to what the caller may read.
+    fn new(layer: &Layer, catalog: &CatalogView, base: &Base) -> Self {
+        let mut listed = Self::with_all_links(layer, base);
+        if let Self::Served { description, links } = &mut listed
+            && !catalog.gives_data(layer)
+        {
+            description.remove_values();
+            links.retain(|link| !DATA_LINKS.contains(&link.rel));
+        }
+        listed
+    }
+
+    fn with_all_links(layer: &Layer, base: &Base) -> Self {
         let description = Box::new(layer.describe());
         let address = description.address.clone();
         let link = |rel, path: String| Link::new(rel, base.path_to(&path));
@@ -110,9 +124,9 @@ pub(crate) fn sample_tile_path(description: &LayerDescription) -> String {
     get, path = "/layers", tag = "Layers", operation_id = "list_layers",
     responses((status = 200, description = "The layers' descriptions", body = LayerList)),
 )]
-pub(super) async fn list(engine: &Arc<Engine>, base: Base) -> Reply {
-    let layers = engine.catalog().layers().into_iter().map(move |(id, layer)| match layer {
-        Ok(layer) => Listed::new(&layer, &base),
+pub(super) async fn list(catalog: CatalogView, base: Base) -> Reply {
+    let layers = catalog.layers().into_iter().map(move |(id, layer)| match layer {
+        Ok(layer) => Listed::new(&layer, &catalog, &base),
         Err(error) => Listed::Broken { id, error: error.to_string() },
     });
     Ok(HttpResponse::Ok().json(run_blocking(|| LayerList { layers: layers.collect() }).await?))
@@ -123,8 +137,8 @@ pub(super) async fn list(engine: &Arc<Engine>, base: Base) -> Reply {
     get, path = "/layers/{id}", tag = "Reading", operation_id = "describe",
     responses((status = 200, description = "The description", body = Listed)),
 )]
-pub(super) async fn describe(layer: Arc<Layer>, base: Base) -> Reply {
-    Ok(HttpResponse::Ok().json(run_blocking(move || Listed::new(&layer, &base)).await?))
+pub(super) async fn describe(layer: Arc<Layer>, catalog: CatalogView, base: Base) -> Reply {
+    Ok(HttpResponse::Ok().json(run_blocking(move || Listed::new(&layer, &catalog, &base)).await?))
 }
 
 /// A layer's file, unchanged.
@@ -172,14 +186,15 @@ pub(super) async fn put(
         title: query.get("title"),
         attribution: query.get("attribution"),
     };
+    let catalog = state.catalog(request);
     let _permit = engine.admit_long_request()?;
     let upload = receive(request, &mut body, state, id).await?;
-    let (layer, created) = engine.catalog().put(id, upload, options, if_exists(request)).await?;
+    let (layer, created) = catalog.put(id, upload, options, if_exists(request)).await?;
     let mut response =
         HttpResponse::build(if created { StatusCode::CREATED } else { StatusCode::OK });
     Ok(response
         .insert_header((header::LOCATION, base.path_to(&format!("/layers/{id}"))))
-        .json(run_blocking(move || Listed::new(&layer, &base)).await?))
+        .json(run_blocking(move || Listed::new(&layer, &catalog, &base)).await?))
 }
 
 fn if_exists(request: &HttpRequest) -> IfExists {
@@ -200,9 +215,8 @@ async fn receive(
     let stated = request.headers().get(header::CONTENT_LENGTH);
     let stated = stated.and_then(|size| size.to_str().ok()?.parse().ok()).unwrap_or(0);
     check(stated)?;
-    let (engine, id, if_exists) = (Arc::clone(&state.engine), id.to_owned(), if_exists(request));
-    let mut upload =
-        run_blocking(move || engine.catalog().begin_upload(&id, stated, if_exists)).await??;
+    let (catalog, id, if_exists) = (state.catalog(request), id.to_owned(), if_exists(request));
+    let mut upload = run_blocking(move || catalog.begin_upload(&id, stated, if_exists)).await??;
     let (mut ended, mut received) = (false, 0);
     let mut next_chunks = async || {
         let (mut chunks, start) = (Vec::new(), received);
@@ -230,8 +244,8 @@ async fn receive(
     delete, path = "/layers/{id}", tag = "Layers", operation_id = "delete_layer",
     responses((status = 204, description = "The layer was deleted")),
 )]
-pub(super) async fn delete(engine: &Arc<Engine>, id: &str) -> Reply {
-    engine.catalog().delete(id).await?;
+pub(super) async fn delete(catalog: &CatalogView, id: &str) -> Reply {
+    catalog.delete(id).await?;
     Ok(HttpResponse::NoContent().finish())
 }
 
@@ -240,8 +254,8 @@ pub(super) async fn delete(engine: &Arc<Engine>, id: &str) -> Reply {
     get, path = "/layers/{id}/style", tag = "Layers", operation_id = "style",
     responses((status = 200, description = "The style", body = Style)),
 )]
-pub(super) async fn style(engine: &Arc<Engine>, id: &str) -> Reply {
-    Ok(HttpResponse::Ok().json(engine.catalog().layer(id).await?.style()))
+pub(super) async fn style(catalog: &CatalogView, id: &str) -> Reply {
+    Ok(HttpResponse::Ok().json(catalog.layer(id).await?.style()))
 }
 
 /// Saves the parameters that are used where a request gives none.
@@ -254,15 +268,14 @@ pub(super) async fn style(engine: &Arc<Engine>, id: &str) -> Reply {
 pub(super) async fn put_style(
     request: &HttpRequest,
     body: web::Payload,
-    engine: &Arc<Engine>,
+    catalog: &CatalogView,
     id: &str,
 ) -> Reply {
     let too_large = |_| Error::TooLarge(format!("a style may have up to {} MiB", MAX_STYLE >> 20));
     let json = body.to_bytes_limited(MAX_STYLE).await.map_err(too_large)?;
     let json =
         json.map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
-    Ok(HttpResponse::Ok()
-        .json(engine.catalog().set_style(id, &json, if_exists(request)).await?.style()))
+    Ok(HttpResponse::Ok().json(catalog.set_style(id, &json, if_exists(request)).await?.style()))
 }
 
 /// Deletes a layer's saved style.
@@ -270,7 +283,7 @@ pub(super) async fn put_style(
     delete, path = "/layers/{id}/style", tag = "Layers", operation_id = "delete_style",
     responses((status = 204, description = "The style was deleted")),
 )]
-pub(super) async fn delete_style(engine: &Arc<Engine>, id: &str) -> Reply {
-    engine.catalog().set_style(id, b"{}", IfExists::Replace).await?;
+pub(super) async fn delete_style(catalog: &CatalogView, id: &str) -> Reply {
+    catalog.set_style(id, b"{}", IfExists::Replace).await?;
     Ok(HttpResponse::NoContent().finish())
 }

@@ -10,6 +10,7 @@ mod images;
 mod jobs;
 mod layers;
 mod legends;
+mod needs;
 mod ogc;
 mod openapi;
 mod remote;
@@ -26,15 +27,16 @@ use std::time::Instant;
 
 use actix_web::http::header::{self, HeaderValue};
 use actix_web::http::{Method, StatusCode};
-use actix_web::{HttpRequest, HttpResponse, web};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, web};
 use tilery_config::Settings;
-use tilery_engine::{Engine, Error, FeatureFormat, Layer, Query};
+use tilery_engine::{CatalogView, Engine, Error, FeatureFormat, Layer, Query, Scope};
 use tilery_seed::Jobs;
 
 pub(crate) use self::layers::sample_tile_path;
 use self::viewer::Viewer;
-use crate::http::access::{self, Need, Writes};
+use crate::http::access::{self, Need};
 use crate::http::address::{Base, prefix_of};
+use crate::http::keyring::{Access, Caller};
 use crate::http::metrics::HttpMetrics;
 use crate::http::problem::Problem;
 use crate::http::{compression, cors};
@@ -50,7 +52,10 @@ pub(crate) struct State {
     pub(crate) titiler: tilery_titiler::Titiler,
     pub(crate) jobs: Arc<Jobs>,
     pub(crate) metrics: HttpMetrics,
+    pub(crate) access: Access,
+    /// For a response that may be cached. `handle` makes it private if it took a token.
     pub(crate) cache_control: HeaderValue,
+    private_cache_control: HeaderValue,
     pub(crate) settings: Settings,
     pub(crate) viewer: Viewer,
 }
@@ -59,17 +64,18 @@ impl State {
     pub(crate) fn open(settings: &Settings) -> Result<Self, crate::Failure> {
         let viewer = Viewer::new(settings)?;
         let engine = Engine::open(settings)?;
-        let audience = if settings.read_token.is_some() { "private" } else { "public" };
-        let cache_control = match settings.max_age {
-            0 => format!("{audience}, no-cache").try_into()?,
-            seconds => format!("{audience}, max-age={seconds}").try_into()?,
+        let cache_control = |audience| match settings.max_age {
+            0 => HeaderValue::try_from(format!("{audience}, no-cache")),
+            seconds => format!("{audience}, max-age={seconds}").try_into(),
         };
         Ok(Self {
             titiler: tilery_titiler::Titiler::new(Arc::clone(&engine)),
             metrics: HttpMetrics::new(&engine.metrics().registry)?,
             jobs: Jobs::open(&engine, settings)?,
+            access: Access::new(&engine, settings),
             engine,
-            cache_control,
+            cache_control: cache_control("public")?,
+            private_cache_control: cache_control("private")?,
             settings: settings.clone(),
             viewer,
         })
@@ -78,6 +84,24 @@ impl State {
     fn base(&self, request: &HttpRequest) -> Base {
         Base::of(request, &self.settings)
     }
+
+    /// The layers that a request may reach. Routes have no other way to them.
+    fn catalog(&self, request: &HttpRequest) -> CatalogView {
+        match request.extensions().get() {
+            Some(Admitted(caller, Need::Data)) => caller.catalog().clone().for_data(),
+            Some(Admitted(caller, _)) => caller.catalog().clone(),
+            None => self.engine.catalog().view(Scope::default()),
+        }
+    }
+}
+
+/// Marks a request whose caller has what its route needs.
+#[derive(Clone)]
+struct Admitted(Caller, Need);
+
+fn caller_of(request: &HttpRequest) -> Result<Caller, Error> {
+    let caller = request.extensions().get().map(|Admitted(caller, _)| caller.clone());
+    caller.ok_or_else(Error::task_failed)
 }
 
 #[derive(Clone, Copy)]
@@ -108,12 +132,10 @@ enum LayerRef<'a> {
 }
 
 impl LayerRef<'_> {
-    async fn find(self, engine: &Arc<Engine>) -> Result<Arc<Layer>, Error> {
+    async fn find(self, catalog: &CatalogView) -> Result<Arc<Layer>, Error> {
         match self {
-            Self::Layer(id) => engine.catalog().layer(id).await,
-            Self::Overlay(operation, sides) => {
-                Box::pin(engine.catalog().overlay(operation, sides)).await
-            }
+            Self::Layer(id) => catalog.layer(id).await,
+            Self::Overlay(operation, sides) => Box::pin(catalog.overlay(operation, sides)).await,
         }
     }
 }
@@ -195,6 +217,7 @@ pub(crate) async fn handle(
     request: &HttpRequest,
     body: web::Payload,
     state: &State,
+    caller: Caller,
 ) -> HttpResponse {
     let started = Instant::now();
     let prefix = state.settings.public_url.as_deref().map_or("", prefix_of);
@@ -209,16 +232,16 @@ pub(crate) async fn handle(
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD | Method::OPTIONS)
         || (request.method() == Method::POST
             && matches!(route, Route::Cog(cog) if cog.takes_post()));
-    let need = match name {
+    let need = match *request.method() {
         _ if !is_read => Need::Write,
-        "index" | "viewer" | "healthz" | "readyz" => Need::Nothing,
-        _ if request.method() == Method::OPTIONS => Need::Nothing,
-        _ => Need::Read,
+        Method::OPTIONS => Need::Nothing,
+        _ => route.need(),
     };
-    let page_check = if is_read { cors::check(request, &state.settings) } else { Ok(()) };
+    let page_check = if is_read { cors::check(request, &caller) } else { Ok(()) };
     let is_readable = is_read && page_check.is_ok();
     let admitted = page_check.and_then(|()| {
-        access::check(request, need, &state.settings)?;
+        access::check(request, need, &caller)?;
+        request.extensions_mut().insert(Admitted(caller.clone(), need));
         Ok(accepted::check(route, request.method(), Query(request.query_string()))?)
     });
     let reply = match (admitted, route) {
@@ -246,11 +269,14 @@ pub(crate) async fn handle(
         response = Box::pin(compression::of_document(request, response)).await;
     }
     if is_readable {
-        cors::add_headers(request, response.headers_mut(), &state.settings);
+        cors::add_headers(request, response.headers_mut(), caller.settings());
+    }
+    if need != Need::Nothing || name == "index" {
+        access::mark_private(&caller, response.headers_mut(), &state.private_cache_control);
     }
     let (status, time) = (response.status(), started.elapsed());
-    state.metrics.record(name, status, time);
-    tracing::debug!(method = %request.method(), path = request.path(), status = status.as_u16(), seconds = time.as_secs_f64(), "request");
+    state.metrics.record(&caller, name, status, time);
+    tracing::debug!(method = %request.method(), path = request.path(), key = caller.key(), status = status.as_u16(), seconds = time.as_secs_f64(), "request");
     response
 }
 
@@ -260,7 +286,7 @@ async fn answer(
     body: web::Payload,
     state: &State,
 ) -> Reply {
-    let engine = &state.engine;
+    let (engine, catalog) = (&state.engine, &state.catalog(request));
     match (request.method().as_str(), route) {
         (_, Route::Unknown) => Err(Problem::new(
             StatusCode::NOT_FOUND,
@@ -273,25 +299,25 @@ async fn answer(
             layers::put(request, body, state, id).await
         }
         ("DELETE", Route::Of(LayerRef::Layer(id), LayerRoute::Description)) => {
-            layers::delete(engine, id).await
+            layers::delete(catalog, id).await
         }
-        ("PUT", Route::Style(id)) => layers::put_style(request, body, engine, id).await,
-        ("DELETE", Route::Style(id)) => layers::delete_style(engine, id).await,
+        ("PUT", Route::Style(id)) => layers::put_style(request, body, catalog, id).await,
+        ("DELETE", Route::Style(id)) => layers::delete_style(catalog, id).await,
         ("GET" | "HEAD", Route::Index) if viewer::wants_page(request) => {
             Ok(viewer::page(request, state))
         }
         ("GET" | "HEAD", Route::ViewerFile(name)) => viewer::file(request, state, name),
         ("GET" | "HEAD", Route::Index) => {
-            Ok(service::index(&state.base(request), Writes::of(&state.settings)))
+            Ok(service::index(&state.base(request), &caller_of(request)?))
         }
         ("GET" | "HEAD", Route::Health) => Ok(service::health()),
         ("GET" | "HEAD", Route::Ready) => Ok(service::ready(engine)),
         ("GET" | "HEAD", Route::Metrics) => service::metrics(engine).await,
         ("GET" | "HEAD", Route::OpenApi) => openapi::current(request, state).await,
-        ("GET" | "HEAD", Route::Layers) => layers::list(engine, state.base(request)).await,
-        ("GET" | "HEAD", Route::Style(id)) => layers::style(engine, id).await,
+        ("GET" | "HEAD", Route::Layers) => layers::list(catalog.clone(), state.base(request)).await,
+        ("GET" | "HEAD", Route::Style(id)) => layers::style(catalog, id).await,
         ("GET" | "HEAD", Route::Zonal { source, polygons }) => {
-            values::zonal(request, engine, source, polygons).await
+            values::zonal(request, state, source, polygons).await
         }
         ("GET" | "HEAD", Route::Wmts(route)) => wmts::answer(request, state, route).await,
         ("GET" | "HEAD", Route::Ogc(route)) => ogc::answer(request, state, route).await,
@@ -311,11 +337,12 @@ async fn read(
     layer_ref: LayerRef<'_>,
     layer_route: LayerRoute<'_>,
 ) -> Reply {
-    let (engine, layer) = (&state.engine, layer_ref.find(&state.engine).await?);
+    let (engine, catalog) = (&state.engine, state.catalog(request));
+    let layer = layer_ref.find(&catalog).await?;
     layer.check_prefixes(Query(request.query_string()))?;
     match layer_route {
-        LayerRoute::Description => layers::describe(layer, state.base(request)).await,
-        LayerRoute::Source => match engine.catalog().remote_source(&layer).await? {
+        LayerRoute::Description => layers::describe(layer, catalog, state.base(request)).await,
+        LayerRoute::Source => match catalog.remote_source(&layer).await? {
             Some(file) => remote::source(request, &layer, file),
             None => layers::source(request, layer).await,
         },

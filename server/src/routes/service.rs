@@ -4,13 +4,15 @@ use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use prometheus::{TEXT_FORMAT, TextEncoder};
 use serde::Serialize;
+use tilery_config::Right;
 use tilery_engine::Engine;
 use utoipa::ToSchema;
 
 use super::Reply;
 use super::layers::Link;
-use crate::http::access::Writes;
+use crate::http::access::{Writes, is_reader};
 use crate::http::address::Base;
+use crate::http::keyring::Caller;
 use crate::http::problem::Problem;
 
 #[derive(Serialize, ToSchema)]
@@ -19,6 +21,12 @@ struct Index {
     version: &'static str,
     /// Who may write.
     writes: &'static str,
+    /// Whether the server has keys, so that another token may show other layers.
+    keys: bool,
+    /// The name of the key whose token the request has.
+    key: Option<String>,
+    /// What the request's token may do with at least one layer: `tiles`, `data` and `write`.
+    rights: Vec<&'static str>,
     links: Vec<Link>,
 }
 
@@ -42,7 +50,11 @@ struct Readiness {
     get, path = "/", tag = "Server", operation_id = "index",
     responses((status = 200, description = "The page, or links", content((Index = "application/json"), ("text/html")))),
 )]
-pub(super) fn index(base: &Base, writes: Writes) -> HttpResponse {
+pub(super) fn index(base: &Base, caller: &Caller) -> HttpResponse {
+    let (settings, scope) = (caller.settings(), caller.catalog().scope());
+    let rights = [("tiles", Right::Tiles), ("data", Right::Data), ("write", Right::Write)];
+    let rights =
+        rights.into_iter().filter(|&(_, right)| is_reader(caller) && scope.covers_any(right));
     let links = [
         ("layers", "/layers"),
         ("metrics", "/metrics"),
@@ -54,7 +66,10 @@ pub(super) fn index(base: &Base, writes: Writes) -> HttpResponse {
     HttpResponse::Ok().insert_header(("Vary", "Accept")).json(Index {
         title: "Tilery",
         version: env!("CARGO_PKG_VERSION"),
-        writes: writes.name(),
+        writes: Writes::of(settings).name(),
+        keys: !settings.keys.is_empty() || !settings.public_layers.is_empty(),
+        key: caller.key().map(Into::into),
+        rights: rights.map(|(name, _)| name).collect(),
         links,
     })
 }

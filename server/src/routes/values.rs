@@ -1,7 +1,5 @@
 //! Values or features at a point, and statistics.
 
-use std::sync::Arc;
-
 use actix_web::http::header;
 use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{
@@ -9,7 +7,7 @@ use tilery_engine::{
     ZoneRow,
 };
 
-use super::{Reply, numbers, run_blocking};
+use super::{Reply, State, numbers, run_blocking};
 use crate::http::problem::Problem;
 
 const CSV: &str = "text/csv; charset=utf-8";
@@ -142,19 +140,19 @@ enum AnyZonalRow<'a> {
 )]
 pub(super) async fn zonal(
     request: &HttpRequest,
-    engine: &Arc<Engine>,
+    state: &State,
     source: &str,
     polygons: &str,
 ) -> Reply {
-    let (query, source) = (Query(request.query_string()), engine.catalog().layer(source).await?);
+    let (engine, catalog) = (&state.engine, state.catalog(request));
+    let (query, source) = (Query(request.query_string()), catalog.layer(source).await?);
     source.check_prefixes(query)?;
-    let (polygons, extension) =
-        match (engine.catalog().layer(polygons).await, polygons.rsplit_once('.')) {
-            (Err(_), Some((id, extension @ ("csv" | "json" | "geojson")))) => {
-                (engine.catalog().layer(id).await?, Some(extension))
-            }
-            (layer, _) => (layer?, None),
-        };
+    let (polygons, extension) = match (catalog.layer(polygons).await, polygons.rsplit_once('.')) {
+        (Err(_), Some((id, extension @ ("csv" | "json" | "geojson")))) => {
+            (catalog.layer(id).await?, Some(extension))
+        }
+        (layer, _) => (layer?, None),
+    };
     let (media_type, write): (_, fn(&ZonalTable) -> _) =
         match table_format(request, extension, &["json", "csv", "geojson"])? {
             "csv" => (CSV, |rows| Ok(rows.to_csv().into())),

@@ -60,6 +60,10 @@ impl LayerDefinition for BandsDefinition {
         self.urls().any(|url| !is_remote(url) || self.rank() == Rank::Bands)
     }
 
+    fn names_files(&self) -> bool {
+        self.urls().next().is_some()
+    }
+
     fn members(&self) -> Vec<&str> {
         self.bands.values().filter_map(|band| band.layer.as_deref()).collect()
     }

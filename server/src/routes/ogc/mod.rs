@@ -3,10 +3,8 @@
 mod documents;
 mod tilesets;
 
-use std::sync::Arc;
-
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, Query, Style, StyleUse, TilesetMetadata};
+use tilery_engine::{CatalogView, Engine, Query, Style, StyleUse, TilesetMetadata};
 use tilery_geo::{TileGrid, TileMatrixSet};
 
 use self::documents::{
@@ -107,6 +105,7 @@ impl Links {
 
 pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_>) -> Reply {
     let (engine, query) = (&state.engine, Query(request.query_string()));
+    let catalog = &state.catalog(request);
     let style = match route {
         Route::Collection(_) | Route::Tilesets(..) | Route::Tileset(..) | Route::Tile(..) => {
             ForwardedQuery::of(query, &["f"]).checked(StyleUse::Whole)?
@@ -124,11 +123,11 @@ pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_
         Route::Conformance => links(style).map(|_| conformance()),
         Route::MatrixSets => Ok(matrix_sets(engine, &links(style)?)),
         Route::MatrixSet(id) => links(style).and_then(|_| matrix_set(engine, id)),
-        Route::Collections => collections(engine, links(ForwardedQuery::default())?).await,
-        Route::Collection(id) => collection(engine, id, links(style)?).await,
-        Route::Tilesets(id, kind) => tilesets::list(state, id, kind, links(style)?).await,
+        Route::Collections => collections(catalog, links(ForwardedQuery::default())?).await,
+        Route::Collection(id) => collection(catalog, id, links(style)?).await,
+        Route::Tilesets(id, kind) => tilesets::list(state, catalog, id, kind, links(style)?).await,
         Route::Tileset(id, kind, grid) => {
-            tilesets::describe(state, id, kind, grid, links(style)?).await
+            tilesets::describe(state, catalog, id, kind, grid, links(style)?).await
         }
         Route::Tile(id, kind, grid, coord) => {
             tilesets::tile(request, state, (id, kind), (grid, coord), &style).await
@@ -206,8 +205,8 @@ fn matrix_set(engine: &Engine, id: &str) -> Reply {
     get, path = "/ogc/collections", tag = "OGC API", operation_id = "ogc_collections",
     responses((status = 200, description = "A list", body = Collections)),
 )]
-async fn collections(engine: &Engine, links: Links) -> Reply {
-    let layers = engine.catalog().layers().into_iter();
+async fn collections(catalog: &CatalogView, links: Links) -> Reply {
+    let layers = catalog.layers().into_iter();
     let gather = move || {
         let tilesets = layers.filter_map(|(_, layer)| layer.ok()?.tileset(Query("")).ok());
         Collections {
@@ -224,8 +223,8 @@ async fn collections(engine: &Engine, links: Links) -> Reply {
     params(Style),
     responses((status = 200, description = "The collection", body = Collection)),
 )]
-async fn collection(engine: &Arc<Engine>, id: &str, links: Links) -> Reply {
-    let layer = engine.catalog().layer(id).await?;
+async fn collection(catalog: &CatalogView, id: &str, links: Links) -> Reply {
+    let layer = catalog.layer(id).await?;
     let describe =
         move || layer.tileset(links.style.query()).map(|tileset| described(tileset, &links));
     Ok(HttpResponse::Ok().json(run_blocking(describe).await??))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use actix_web::http::header::{self, Accept, Header, HeaderValue};
 use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{
-    Error, FieldType, Format, Layer, Query, Region, Style, TileMatrixLimits, TileRange,
-    TilesetMetadata, VectorLayer,
+    CatalogView, Error, FieldType, Format, Layer, Query, Region, Style, TileMatrixLimits,
+    TileRange, TilesetMetadata, VectorLayer,
 };
 use tilery_geo::TileGrid;
 
@@ -70,11 +70,12 @@ impl Kind {
 
 async fn find(
     state: &State,
+    catalog: &CatalogView,
     id: &str,
     kind: Kind,
     style: &ForwardedQuery,
 ) -> Result<(Arc<Layer>, Kind, TilesetMetadata), Problem> {
-    let layer = state.engine.catalog().layer(id).await?;
+    let layer = catalog.layer(id).await?;
     let kind = kind.for_layer(&layer);
     let tileset =
         checked_tileset(state, Arc::clone(&layer), kind.formats(layer.stored_format())[0].0, style)
@@ -88,8 +89,14 @@ async fn find(
     params(Style),
     responses((status = 200, description = "A list", body = Tilesets)),
 )]
-pub(super) async fn list(state: &State, id: &str, kind: Kind, links: Links) -> Reply {
-    let (layer, kind, tileset) = find(state, id, kind, &links.style).await?;
+pub(super) async fn list(
+    state: &State,
+    catalog: &CatalogView,
+    id: &str,
+    kind: Kind,
+    links: Links,
+) -> Reply {
+    let (layer, kind, tileset) = find(state, catalog, id, kind, &links.style).await?;
     let engine = Arc::clone(&state.engine);
     let gather = move || {
         let mut coverages = layer.coverages(&tileset, engine.tile_matrix_sets());
@@ -114,13 +121,14 @@ pub(super) async fn list(state: &State, id: &str, kind: Kind, links: Links) -> R
 )]
 pub(super) async fn describe(
     state: &State,
+    catalog: &CatalogView,
     id: &str,
     kind: Kind,
     grid: &str,
     links: Links,
 ) -> Reply {
     let grid = state.engine.tile_matrix_set(grid)?.clone();
-    let (layer, kind, tileset) = find(state, id, kind, &links.style).await?;
+    let (layer, kind, tileset) = find(state, catalog, id, kind, &links.style).await?;
     let describe = move || {
         let coverage = layer.coverage(&tileset, &grid).ok_or_else(|| {
             Error::NotFound(format!("\"{}\" lies outside {}", tileset.id, grid.id()))
@@ -143,7 +151,7 @@ pub(super) async fn tile(
     (grid, [zoom, row, name]): (&str, [&str; 3]),
     style: &ForwardedQuery,
 ) -> Reply {
-    let layer = state.engine.catalog().layer(id).await?;
+    let layer = state.catalog(request).layer(id).await?;
     let (column, extension) = name.split_once('.').map_or((name, None), |(a, b)| (a, Some(b)));
     let formats = kind.for_layer(&layer).formats(layer.stored_format());
     let named = extension.map(str::to_owned).or_else(|| Query(request.query_string()).get("f"));

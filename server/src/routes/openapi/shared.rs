@@ -54,8 +54,8 @@ pub(super) fn complete(document: &mut Value) {
     document["components"]["parameters"] =
         style.iter().map(|param| (name_of(param), param.clone())).collect();
     document["components"]["securitySchemes"] = json!({
-        "bearer": {"type": "http", "scheme": "bearer", "description": "`--token`, or for reads `--read-token`"},
-        "query": {"type": "apiKey", "in": "query", "name": "access_token", "description": "`--read-token`"},
+        "bearer": {"type": "http", "scheme": "bearer", "description": "A key's token, `--token`, or for reads `--read-token`"},
+        "query": {"type": "apiKey", "in": "query", "name": "access_token", "description": "For reads, a key's token or `--read-token`"},
     });
     // Whether a token is needed depends on the server's settings.
     document["security"] = json!([{}, {"bearer": []}, {"query": []}]);

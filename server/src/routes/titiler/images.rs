@@ -4,12 +4,15 @@ use std::time::Instant;
 
 use actix_web::http::StatusCode;
 use actix_web::http::header::{self, HeaderName};
+use tilery_config::Right;
 use tilery_geo::Bounds;
-use tilery_titiler::Extent;
+use tilery_titiler::{Extent, FileType};
 
 use super::failure::{CogError, Failure};
 use super::parameters::{Algorithm, Bands, Colours, CrsPair, File, Sides, TileSize};
 use super::{Answer, Call, Ending};
+use crate::http::access::check_all;
+use crate::routes::caller_of;
 use crate::routes::images::respond;
 
 const CONTENT_BBOX: HeaderName = HeaderName::from_static("content-bbox");
@@ -109,6 +112,9 @@ pub(super) async fn feature(
 async fn image(call: &Call<'_>, extent: Extent<'_>, extension: Option<&str>) -> Answer {
     let (titiler, started) = (&call.state.titiler, Instant::now());
     let request = titiler.image_request(&call.params, extent, extension).await?;
+    if matches!(request.file_type, FileType::Tiff | FileType::Npy) || request.image.holds_data() {
+        check_all(&caller_of(call.request)?, Right::Data)?;
+    }
     let image = async {
         let image = call.state.engine.tiles().image(&request.image).await?;
         let media_type = request.file_type.media_type(&image.bytes);

@@ -12,12 +12,14 @@ mod zarr;
 
 use actix_web::http::{StatusCode, header};
 use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder, web};
+use tilery_config::Right;
 use tilery_engine::{Error, Query};
 use tilery_titiler::{Area, DatasetPart, Family, QueryParams};
 
 use self::failure::Failure;
 pub(super) use self::families::add_shared_paths;
 use super::{READS, State, preflight};
+use crate::http::access::Need;
 use crate::http::problem::Problem;
 
 const MAX_BODY: usize = 8 << 20;
@@ -122,6 +124,24 @@ impl<'a> Route<'a> {
         };
         let (endpoint, name) = found.unwrap_or((Endpoint::Unknown, "unknown"));
         Some((Self(family, endpoint), name))
+    }
+
+    /// A `url` may name the file of any layer, so it needs a right to all of them.
+    pub(super) fn need(self) -> Need {
+        match self.1 {
+            Endpoint::ColourMaps
+            | Endpoint::ColourMap(_)
+            | Endpoint::Grids
+            | Endpoint::Grid(_)
+            | Endpoint::Unknown => Need::Tiles,
+            Endpoint::Tile { .. }
+            | Endpoint::Preview(_)
+            | Endpoint::Bbox(..)
+            | Endpoint::Feature(_)
+            | Endpoint::TileJson(_)
+            | Endpoint::Capabilities => Need::EveryLayer(Right::Tiles),
+            _ => Need::EveryLayer(Right::Data),
+        }
     }
 
     /// Whether the route takes a POST, which only reads: its body is a geometry.

@@ -10,7 +10,7 @@ mod params;
 use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{Engine, Format, Layer, Query, Region, StyleUse, TilesetMetadata};
+use tilery_engine::{CatalogView, Engine, Format, Layer, Query, Region, StyleUse, TilesetMetadata};
 
 pub(super) use self::capabilities::{Capabilities, LayerEntry};
 use self::exception::Exception;
@@ -106,9 +106,13 @@ async fn attempt(
             (params, operation)
         }
     };
+    let catalog = match operation {
+        Operation::Capabilities | Operation::Tile(_) => state.catalog(request),
+        Operation::FeatureInfo(_) => state.catalog(request).for_data(),
+    };
     let layer = async || match layer_ref {
-        Some(layer_ref) => Ok(layer_ref.find(engine).await?),
-        None => (engine.catalog().layer(params.needed("Layer")?).await)
+        Some(layer_ref) => Ok(layer_ref.find(&catalog).await?),
+        None => (catalog.layer(params.needed("Layer")?).await)
             .map_err(|error| Exception::finding("Layer", error)),
     };
     let at_time = |layer: &Layer| match time.as_ref().filter(|_| layer.has_time_dimension()) {
@@ -125,7 +129,8 @@ async fn attempt(
             } else {
                 // Styles differ from layer to layer, so this document passes none on.
                 style.clone().checked(StyleUse::Nothing)?;
-                of_service(Arc::clone(engine), state.base(request), &sections).await?
+                of_service(Arc::clone(engine), catalog.clone(), state.base(request), &sections)
+                    .await?
             };
             let xml = run_blocking(move || document.write(&sections)).await?;
             Ok(HttpResponse::Ok().content_type(XML).body(xml))
@@ -148,16 +153,21 @@ async fn attempt(
 /// The capabilities of all layers that can be served.
 async fn of_service(
     engine: Arc<Engine>,
+    catalog: CatalogView,
     base: Base,
     sections: &[&str],
 ) -> Result<Capabilities, Exception> {
-    let layers =
-        if sections.contains(&"Contents") { engine.catalog().layers() } else { Vec::new() };
+    let layers = if sections.contains(&"Contents") { catalog.layers() } else { Vec::new() };
     let gather = move || {
         let offered = |layer: Arc<Layer>| {
             let tileset = layer.tileset(Query("")).ok()?;
             let folder = format!("/wmts/{VERSION}/{}", tileset.id);
-            let urls = TileUrls { base: &base, folder, style: &ForwardedQuery::default() };
+            let urls = TileUrls {
+                catalog: &catalog,
+                base: &base,
+                folder,
+                style: &ForwardedQuery::default(),
+            };
             Some(urls.offer(&engine, &layer, tileset, None))
         };
         Capabilities {
@@ -182,6 +192,7 @@ async fn of_layer(
     let tileset = checked_tileset(state, Arc::clone(&layer), format, style).await?;
     let chosen = query.get("tile_format").map(|_| (format, extension));
     let (engine, base, style) = (Arc::clone(&state.engine), state.base(request), style.clone());
+    let catalog = state.catalog(request);
     let gather = move || {
         let params =
             chosen.iter().fold(style.clone(), |params, (_, name)| params.with("tile_format", name));
@@ -191,7 +202,7 @@ async fn of_layer(
             address: base.to(&params.after(&format!("{}/{DOCUMENT}", tileset.address))),
             kvp_address: Some(base.to(&style.after(&folder))),
             offers: vec![
-                TileUrls { base: &base, folder, style: &style }
+                TileUrls { catalog: &catalog, base: &base, folder, style: &style }
                     .offer(&engine, &layer, tileset, chosen),
             ],
             min_depth: 0,
@@ -202,6 +213,7 @@ async fn of_layer(
 
 /// Builds the URL templates of a layer's tiles.
 struct TileUrls<'a> {
+    catalog: &'a CatalogView,
     base: &'a Base,
     folder: String,
     style: &'a ForwardedQuery,
@@ -234,9 +246,7 @@ impl TileUrls<'_> {
             coverages: layer.coverages(&tileset, engine.tile_matrix_sets()),
             formats,
             tile_template: at_time(format!("{}/{TILE_PATH}.{extension}", self.folder)),
-            info_template: tileset
-                .stored_format
-                .is_none()
+            info_template: (tileset.stored_format.is_none() && self.catalog.gives_data(layer))
                 .then(|| at_time(format!("{}/{TILE_PATH}/{{J}}/{{I}}.json", self.folder))),
             legend: tileset.has_legend.then(|| to(format!("{}/legend.png", tileset.address))),
             tileset,
