@@ -56,7 +56,7 @@ def test_uploading_restyling_saving_and_overlaying(serve, visit, dem, zones):
     viewer.sees({NORTH_EAST: (102, 102, 102), SOUTH_WEST: WHITE})
     viewer.button("viridis").click()
     viewer.sees({NORTH_WEST: VIRIDIS_LOW, SOUTH_WEST: VIRIDIS_HIGH})
-    legend = page.get_by_alt_text("Legend of dem")
+    legend = page.locator("#legend .ramp")
     viewer.until(lambda: is_near(viewer.picture(legend), VIRIDIS_HIGH).any())
     viewer.button("Save style").click()
     expect(page.get_by_text("The style of dem is saved.")).to_be_visible()
@@ -83,7 +83,7 @@ def test_uploading_restyling_saving_and_overlaying(serve, visit, dem, zones):
     expect(page.get_by_text("Saved as rest.")).to_be_visible()
     rest = server.get("/layers/rest").json()
     assert [rest[name] for name in ("op", "left", "right")] == ["difference", "dem", "zones"]
-    assert rest["style"]["filter"] == "pop < 50"
+    assert rest["right.filter"] == "pop < 50"
 
 
 def test_the_address_holds_the_state(stocked, visit):
@@ -126,7 +126,11 @@ def test_bands_and_clearing_a_saved_style(serve, visit, write):
     viewer.enter("Green maximum", "100")
     viewer.sees({NORTH_WEST: (255, 255, 200)})
     viewer.field("Blue").select_option("4")
-    viewer.sees({NORTH_WEST: (50, 100, 20)})
+    # The other channels keep their ranges.
+    expect(viewer.field("Blue")).to_have_value("4")
+    expect(viewer.field("Red maximum")).to_have_value("50")
+    viewer.enter("Blue maximum", "40")
+    viewer.sees({NORTH_WEST: (255, 255, 127)})
     viewer.field("Show").select_option("Band maths")
     viewer.enter("Expression", "b1+b4")
     viewer.page.mouse.move(*viewer.position(SOUTH_EAST))
@@ -163,6 +167,8 @@ def test_copied_addresses_draw_what_the_map_shows(stocked, visit):
     assert draws_the_same(server.session.get(copied("TileJSON")).json()["tiles"][0])
     capabilities = server.session.get(copied("WMTS")).text
     assert "<Capabilities" in capabilities and "zones.blend=multiply" in capabilities
+    viewer.field("Format").select_option("webp")
+    assert "{TileCol}.webp" in server.session.get(copied("WMTS")).text
     viewer.button("Save the map as a layer…").click()
     viewer.enter("Layer id", "both")
     expect(viewer.page.get_by_text("Saved as both.")).to_be_visible()
@@ -185,35 +191,40 @@ def test_names_and_values_stay_text(serve, visit):
     columns = {markup: [markup, "=1+1"], "__proto__": [1, 2]}
     body = geojson(ZONES, "EPSG:4326", **columns)
     server.send(body, "constructor", title=markup, attribution=markup)
-    viewer = visit(f"{server.url}/#{VIEW}&layers=constructor")
+    viewer = visit(f"{server.url}/#{VIEW}&layers=constructor&base=none")
     page = viewer.page
     viewer.field("Colour by").select_option(markup)
     # The first two colours of tab10.
     viewer.sees({NORTH_EAST: (31, 119, 180), SOUTH_EAST: (255, 127, 14)})
     page.mouse.click(*viewer.position(NORTH_EAST))
     viewer.tab("About")
-    places = ["#catalog b", "#stack b", "#inspector h2", "#legend-title", "#attribution"]
+    places = ["#catalog b", "#stack b", "#inspector h2", "#attribution"]
     for place in [*places, "#readout h3", "#readout dt", "#readout dd", "#inspector dt"]:
         expect(page.locator(place).get_by_text(markup, exact=True)).to_be_visible()
+    expect(page.locator("#legend li").get_by_text(markup, exact=True)).to_be_visible()
+    viewer.tab("Style")
+    viewer.button("Show the table").click()
+    expect(page.locator("#table td")).to_have_text([markup, "1", "=1+1", "2"])
     drop(page, f"{markup}.json", body)
     expect(page.locator("#notices")).to_contain_text(f"{markup} is uploaded.")
     assert page.locator("img[src=x]").count() == 0
 
 
-def test_errors_show_the_servers_reason(stocked, visit):
+def test_failures_give_their_reasons_in_one_notice(stocked, visit):
     server = stocked()
-    viewer = visit(f"{server.url}/#{VIEW}&layers=gone,zones")
+    viewer = visit(f"{server.url}/#{VIEW}&layers=gone,zones&zones.filter=height>3")
     page = viewer.page
     expect(page.locator("#notices")).to_contain_text(server.problem("GET", "/layers/gone", 404))
-    viewer.enter("Filter", "height > 3")
-    reason = server.problem("GET", "/layers/zones/tiles/0/0/0.png?filter=height > 3", 400)
-    expect(page.locator("#inspector").get_by_role("alert")).to_contain_text(reason)
+    fault = page.locator("#inspector").get_by_role("alert")
+    expect(fault).to_contain_text('Filter: there is no field "height"')
     expect(page.locator("#stack")).to_contain_text("Tiles failed")
     viewer.enter("Filter", "pop > 3")
-    expect(page.locator("#inspector").get_by_role("alert")).to_be_hidden()
+    expect(fault).to_be_hidden()
     drop(page, "junk.tif", "\0\1\2")
     reason = server.problem("PUT", "/layers/junk", 422, data=b"\0\1\2")
     expect(page.locator("#notices")).to_contain_text(f"junk.tif was not uploaded: {reason}")
+    expect(page.locator("#notices > *")).to_have_count(1)
+    expect(page.get_by_text("1 earlier failure")).to_be_visible()
     viewer.claim_errors("status of 404", "status of 400", "status of 422")
 
 
@@ -245,17 +256,20 @@ def test_a_shapefiles_parts_upload_as_one_and_replace_nothing_unasked(stocked, v
     viewer.upload(*(tmp_path / f"zones.{part}" for part in ("dbf", "shp", "shx")))
     expect(viewer.field("Layer id")).to_have_value("zones-2")
     viewer.button("Upload", "dialog").click()
+    expect(viewer.page.get_by_role("dialog")).to_contain_text("zones needs more")
+    expect(viewer.page.get_by_role("dialog")).not_to_contain_text("crs=")
     viewer.enter("Coordinate system", "EPSG:32632")
     viewer.enter("Fill colour", "red")
     viewer.sees({NORTH_EAST: RED})
     assert server.get("/layers/zones-2").json()["fields"][0]["name"] == "only"
     assert server.get("/layers/zones").json()["feature_count"] == 2
 
-    viewer.tab("About")
+    viewer.tab("Export")
     with viewer.page.expect_download() as download:
         viewer.page.get_by_role("link", name="GeoJSON").click()
     assert json.loads(download.value.path().read_text())["features"][0]["properties"] == {"only": 7}
-    viewer.button("Delete from the server…").click()
+    viewer.tab("About")
+    viewer.button("Delete…").click()
     viewer.button("Delete").click()
     expect(viewer.page.locator("#catalog li")).to_have_count(2)
     server.problem("GET", "/layers/zones-2", 404)
@@ -276,7 +290,7 @@ def test_an_upload_replaces_only_the_layer_that_it_asked_about(stocked, visit, z
         expect(viewer.page.get_by_role("dialog")).to_contain_text(f"already a layer {taken}")
         assert taken != "late" or server.get("/layers/late/source").text == rival
         viewer.enter("Layer id", answer)
-    expect(viewer.page.get_by_role("status")).to_contain_text("is uploaded")
+    expect(viewer.page.get_by_role("status")).to_contain_text("is replaced")
     assert server.get("/layers/dem").json()["kind"] == "raster"
     assert server.get("/layers/late/source").content == zones.read_bytes()
     viewer.claim_errors("status of 412")
@@ -313,6 +327,9 @@ def test_the_keyboard_is_enough(stocked, visit):
 
     entry = page.locator("#catalog").get_by_role("button", name="dem")
     tab_to(entry)
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#catalog").get_by_role("button", name="zones")).to_be_focused()
+    page.keyboard.press("Home")
     page.keyboard.press("Enter")
     expect(entry).to_be_focused()
     viewer.sees({SOUTH_EAST: WHITE})
@@ -342,6 +359,12 @@ def test_a_phone(stocked, visit):
     viewer.sees({SOUTH_EAST: VIRIDIS_HIGH})
     page.touchscreen.tap(*viewer.position(SOUTH_EAST))
     expect(page.locator("#readout dd")).to_have_text("900")
+    card = page.locator("#readout").bounding_box()
+    page.get_by_role("button", name="Release the pin").tap()
+    x, y = card["x"] + 60, card["y"] + 10
+    page.touchscreen.tap(x, y)
+    expect(page.get_by_text("Nothing here.")).to_be_visible()
+    assert page.locator("#readout").bounding_box()["y"] > y + 7, "it covers its own pin"
 
 
 @pytest.mark.parametrize("kind", ["png", "mvt"])

@@ -183,9 +183,7 @@ def test_a_write_asks_for_the_token(serve, visit, dem):
     expect(viewer.page.get_by_text("Drop a file here")).to_be_visible()
     viewer.upload(dem)
     viewer.enter("Token", "not-the-token")
-    wrong = {"Authorization": "Bearer not-the-token"}
-    reason = server.problem("PUT", "/layers/dem", 401, headers=wrong)
-    expect(viewer.page.get_by_role("dialog")).to_contain_text(reason)
+    expect(viewer.page.get_by_role("dialog")).to_contain_text("That token does not let you")
     viewer.enter("Token", "the-write-token")
     viewer.sees(GREYS)
     viewer.page.reload()
@@ -193,6 +191,9 @@ def test_a_write_asks_for_the_token(serve, visit, dem):
     viewer.button("Save style").click()
     expect(viewer.page.get_by_text("The style of dem is saved.")).to_be_visible()
     assert "token" not in viewer.page.url
+    viewer.button("Sign out").click()
+    expect(viewer.button("Sign in")).to_be_visible()
+    assert "the-write-token" not in viewer.page.evaluate("JSON.stringify(sessionStorage)")
     viewer.claim_errors("status of 401")
 
 
@@ -214,7 +215,7 @@ def test_a_read_token_is_asked_for_or_taken_from_a_link(serve, visit, dem):
     linked = visit(f"{server.url}/?access_token=the-read-token")
     linked.sees(GREYS)
     assert "token" not in linked.page.url
-    linked.tab("About")
+    linked.tab("Export")
     with linked.page.expect_download() as download:
         linked.page.get_by_role("link", name="Original file").click()
     assert download.value.path().read_bytes() == dem.read_bytes()

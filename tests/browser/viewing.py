@@ -80,6 +80,11 @@ class Viewer:
             self.button("Upload").click()
         chooser.value.set_files(paths)
 
+    def download(self, name):
+        with self.page.expect_download() as download:
+            self.page.get_by_role("link", name=name, exact=True).click()
+        return download.value.path()
+
     def picture(self, part=None):
         return np.asarray(Image.open(io.BytesIO((part or self.page).screenshot())).convert("RGB"))
 

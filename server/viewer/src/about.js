@@ -1,102 +1,135 @@
-// A layer's description, its downloads, and deleting it.
+// A layer's description, and renaming, replacing and deleting it.
 
-import { address, authorised, request } from "./api.js";
-import { notify, report } from "./dialogs.js";
+import { bandLabel } from "./bands.js";
+import { ask } from "./dialogs.js";
 import { h } from "./dom.js";
-import { hasLink, shortNumber } from "./layers.js";
-import { OVERLAY_SETTINGS } from "./overlay.js";
-import { toQuery, withoutEmpty } from "./params.js";
-import { deleteLayer } from "./saving.js";
-import { isUnsaved, pathOf, state } from "./state.js";
-import { token } from "./token.js";
-import { button, group, hint } from "./widgets.js";
+import { openTable } from "./feature-table.js";
+import { hasLink, usersOf } from "./layers.js";
+import { deleteLayer, renameLayer } from "./saving.js";
+import { isUnsaved, state } from "./state.js";
+import { inPageTerms, shortNumber, sizeText, spoken } from "./text.js";
+import { replaceLayer } from "./upload.js";
+import { button, facts, folded, group, hint } from "./widgets.js";
 
-const UNITS = ["bytes", "kB", "MB", "GB", "TB"];
-/** How long the browser gets to start saving a file. */
-const DOWNLOAD_MILLISECONDS = 60_000;
+const MAX_LISTED = 200;
+const UNCHANGEABLE = {
+  stored: "",
+  in_place: "It is served from where it lies, so change or remove it there.",
+  declared: "It is declared in the server's settings file, so change or remove it there.",
+};
 
-/** @param {number} bytes */
-function sizeText(bytes) {
-  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), UNITS.length - 1);
-  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${UNITS[power]}`;
+/** @param {Layer} layer */
+function description(layer) {
+  const { op, join, summary } = layer;
+  const entries = Object.entries({
+    Overlay: op && `${spoken(op)} of ${layer.left} and ${layer.right}`,
+    Join: join && `${join.layer} with ${join.table}`,
+    Summary: summary && `${summary.source} by ${summary.zones}`,
+    "Made of": !op && !join && !summary && layer.members?.join(", "),
+    CRS: layer.crs,
+    Bounds: layer.kind !== "table" && layer.bounds.map(shortNumber).join(", "),
+    Zoom: layer.kind !== "table" && `${layer.minzoom} to ${layer.maxzoom}`,
+    Dates: layer.interval?.join(" to "),
+    Scenes: layer.scene_count?.toLocaleString("en"),
+    Rows: layer.row_count?.toLocaleString("en"),
+    Pixels: layer.width && `${layer.width} × ${layer.height}`,
+    Nodata: layer.nodata?.toString(),
+    Geometry: layer.geometry_types?.join(", "),
+    Format: layer.format,
+    Size: layer.size && sizeText(layer.size),
+    Credit: layer.attribution,
+  });
+  return /** @type {[string, string][]} */ (entries.filter(([, text]) => text));
 }
 
-/** @param {[string, unknown][]} entries */
-function facts(entries) {
-  const known = entries.filter(([, value]) => value !== undefined && value !== null);
-  const cells = known.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, `${value}`)]);
-  return h("dl", { className: "facts" }, ...cells);
+/** @param {Layer} layer */
+const notesOf = ({ notes = [] }) =>
+  notes.map((note) => h("p", { className: "hint reason" }, inPageTerms(note)));
+
+/**
+ * The changes that the server would accept, and the reason for any that it would not.
+ * @param {Layer | BrokenLayer} layer
+ * @param {() => void} [before] Is called before any change begins.
+ */
+function changes(layer, before) {
+  if (state.writes === "closed") return [];
+  const { origin = "stored" } = layer;
+  const users = usersOf(layer.id).map((user) => ("title" in user ? user.title : user.id));
+  /** @type {(label: string, change: () => unknown) => HTMLElement} */
+  const offer = (label, change) =>
+    button(
+      label,
+      () => {
+        before?.();
+        change();
+      },
+      "small",
+    );
+  const isFile = "error" in layer || (!layer.members?.length && layer.kind !== "mosaic");
+  const buttons = [
+    origin !== "declared" && "title" in layer && offer("Rename…", () => renameLayer(layer)),
+    origin === "stored" && isFile && offer("Replace…", () => replaceLayer(layer)),
+    origin === "stored" && !users.length && offer("Delete…", () => deleteLayer(layer)),
+  ];
+  const inUse = users.length > 0 && `It cannot be deleted while it is part of ${users.join(", ")}.`;
+  const obstacle = UNCHANGEABLE[origin] || inUse;
+  return [
+    buttons.some(Boolean) && h("div", { className: "buttons" }, ...buttons),
+    obstacle && hint(obstacle),
+  ];
+}
+
+/** @param {import("./form.js").Form} form */
+export function about({ item: { key, layer } }) {
+  const { fields = [], bands = [], variables, skipped = [] } = layer;
+  const actions = isUnsaved(key) ? [] : changes(layer);
+  /** @type {[string, string][]} */
+  const id = isUnsaved(key) ? [] : [["Id", layer.id]];
+  /** @type {(title: string, rows: [string, string][]) => import("./dom.js").Child} */
+  const listed = (title, rows) => rows.length > 0 && group(title, facts(rows.slice(0, MAX_LISTED)));
+  return [
+    group("Description", facts([...id, ...description(layer)]), ...notesOf(layer), ...actions),
+    listed(
+      "Fields",
+      fields.map(({ name, type }) => [name, type]),
+    ),
+    variables
+      ? listed(
+          "Variables",
+          variables.map(({ name, title }) => [name, title]),
+        )
+      : listed(
+          "Bands",
+          bands.map((band) => [bandLabel(band), [band.dtype, band.unit ?? []].flat().join(", ")]),
+        ),
+    skipped.length > 0 &&
+      folded(
+        `Left out (${skipped.length})`,
+        ...skipped.slice(0, MAX_LISTED).map((cause) => hint(cause)),
+      ),
+  ];
 }
 
 /**
- * Downloads by `fetch`: a link cannot send a header, and a token in its URL would stay in the
- * browser's list of downloads.
- * @param {string} path
- * @param {string} usualName
+ * Describes what cannot go on the map: a table with no geometry, or a layer that is broken.
+ * @param {Layer | BrokenLayer} layer
  */
-async function downloadWithToken(path, usualName) {
-  notify("The download is being prepared.");
-  const reply = await authorised(() => request(path));
-  const name = /filename="([^"]+)"/.exec(reply.headers.get("Content-Disposition") ?? "")?.[1];
-  const href = URL.createObjectURL(await reply.blob());
-  h("a", { href, download: name ?? usualName }).click();
-  setTimeout(() => URL.revokeObjectURL(href), DOWNLOAD_MILLISECONDS);
-}
-
-/** @param {import("./form.js").Form} form */
-function downloads(form) {
-  const { key, layer } = form.item;
-  /** @type {(label: string, route: string, names: string[]) => HTMLElement} */
-  const link = (label, route, names) => {
-    const path = () => {
-      const given = Object.fromEntries(names.map((name) => [name, form.get(name)]));
-      return pathOf(key) + route + toQuery(withoutEmpty(given));
-    };
-    const anchor = h("a", { className: "button small", download: "" }, label);
-    anchor.onclick = (event) => {
-      if (!token()) return;
-      event.preventDefault();
-      downloadWithToken(path(), layer.id + route.replace(/^[^.]*/, "")).catch(report);
-    };
-    form.watch(path, (current) => (anchor.href = address(current)));
-    return anchor;
+export function openAbout(layer) {
+  const close = () => document.querySelector("dialog")?.close();
+  if ("error" in layer) {
+    const fault = h("p", { className: "fault reason" }, inPageTerms(layer.error));
+    return ask({ title: `${layer.id} cannot be shown` }, fault, ...changes(layer, close));
+  }
+  const showRows = () => {
+    close();
+    openTable({ key: layer.id });
   };
-  const choosing = ["filter", ...OVERLAY_SETTINGS];
-  const links = [
-    hasLink(layer, "source") && link("Original file", "/source", []),
-    hasLink(layer, "features") && link("GeoJSON", "/features.geojson", choosing),
-    hasLink(layer, "features") && link("FlatGeobuf", "/features.fgb", choosing),
-  ];
-  return links.some(Boolean) && group("Download", h("div", { className: "buttons" }, ...links));
-}
-
-/** @param {import("./form.js").Form} form */
-export function about(form) {
-  const { item } = form;
-  const { layer } = item;
-  const description = facts([
-    ["Id", isUnsaved(item.key) ? null : layer.id],
-    ["Overlay", layer.op && `${layer.op} of ${layer.left} and ${layer.right}`],
-    ["System", layer.crs],
-    ["Bounds", layer.bounds.map(shortNumber).join(", ")],
-    ["Zoom", `${layer.minzoom} to ${layer.maxzoom}`],
-    ["Pixels", layer.width && `${layer.width} × ${layer.height}`],
-    ["No data", layer.nodata],
-    ["Geometry", layer.geometry_types?.join(", ")],
-    ["Format", layer.format],
-    ["Size", layer.size && sizeText(layer.size)],
-    ["Attribution", layer.attribution],
-  ]);
-  const fields = layer.fields ?? [];
-  const mayDelete = state.writes !== "closed" && !isUnsaved(item.key);
-  return [
-    group("Description", description, ...(layer.notes ?? []).map((note) => hint(note))),
-    fields.length > 0 && group("Fields", facts(fields.map(({ name, type }) => [name, type]))),
-    downloads(form),
-    mayDelete &&
-      group(
-        "Remove",
-        button("Delete from the server…", () => deleteLayer(item)),
-      ),
-  ];
+  return ask(
+    { title: layer.title },
+    hint("It has no geometry. New join puts its columns on a layer that has."),
+    facts([["Id", layer.id], ...description(layer)]),
+    ...notesOf(layer),
+    hasLink(layer, "features") && h("div", {}, button("Show the table", showRows, "small")),
+    ...changes(layer, close),
+  );
 }

@@ -8,11 +8,11 @@ import { describe, keep, state, subscribe } from "./state.js";
 
 /** Safari refuses more than 100 changes of address in 30 seconds. */
 const PERIOD_MILLISECONDS = 320;
-const KEY = new RegExp(`^([a-z_]+/${ID_PATTERN}/)?${ID_PATTERN}$`);
+const KEY = new RegExp(`^(${ID_PATTERN}|[a-z_]+/${ID_PATTERN}/${ID_PATTERN}(/\\d+)?)$`);
 
 function fragment() {
   const keys = (/** @type {Item[]} */ items) => items.map(({ key }) => key).join();
-  const { view, items, selected, grid } = state;
+  const { view, items, selected, grid, base, swipe } = state;
   const decimals = Math.ceil((view?.zoom ?? 0) * Math.log10(2)) + 1;
   const place = view && [view.lat, view.lon].map((degrees) => degrees.toFixed(decimals)).join("/");
   const hidden = keys(items.filter((item) => !item.visible));
@@ -20,7 +20,9 @@ function fragment() {
     ...toPairs({
       ...(view && { map: `${Number(view.zoom.toFixed(2))}/${place}` }),
       ...(grid !== "WebMercatorQuad" && { grid }),
+      ...(base !== "world" && { base }),
       layers: keys(items),
+      ...(swipe && { swipe: swipe.join() }),
       ...(hidden && { hidden }),
       ...(selected && selected !== items.at(-1)?.key && { selected }),
     }),
@@ -37,7 +39,7 @@ function queryOf(given, key) {
   const names = [...given.keys()]
     .filter((name) => name.startsWith(`${key}.`))
     .map((name) => name.slice(key.length + 1))
-    .filter((name) => /^[a-z_]+$/.test(name) && name !== "access_token");
+    .filter((name) => /^([a-z_]+|(left|right)\.filter)$/.test(name) && name !== "access_token");
   const value = (/** @type {string} */ name) =>
     given.getAll(`${key}.${name}`).join(name === "bidx" ? "," : ";");
   return Object.fromEntries(names.map((name) => [name, value(name)]));
@@ -70,6 +72,9 @@ export async function restore(address) {
   const isPlace = zoom >= 0 && zoom <= 30 && Math.abs(lat) <= 90 && Math.abs(lon) <= 360;
   state.view = isPlace ? { zoom, lat, lon } : undefined;
   state.grid = given.get("grid") === "WorldCRS84Quad" ? "WorldCRS84Quad" : "WebMercatorQuad";
+  state.base = given.get("base") ?? "world";
+  const [left, right] = list("swipe");
+  state.swipe = right ? [left, right] : undefined;
   state.selected = given.get("selected") ?? "";
   state.items = items;
   keep(() => true);

@@ -39,15 +39,21 @@ function copyable(label, path) {
  * @param {string} path
  * @param {Params} query
  * @param {string} format
- * @param {boolean} isOnlyFormat
+ * @param {Layer[]} layers
  */
-function addressesOf(path, query, format, isOnlyFormat = false) {
-  const described =
-    format === FORMATS[0] || isOnlyFormat ? query : { tile_format: format, ...query };
+function addressesOf(path, query, format, layers) {
+  const isArchive = layers[0].kind === "archive";
+  const described = toQuery(
+    format === FORMATS[0] || isArchive ? query : { tile_format: format, ...query },
+  );
+  const hasWms = format !== "mvt" && layers.every((layer) => hasLink(layer, "wms"));
+  const hasStyle = layers.length === 1 && hasLink(layers[0], "style");
   return [
     copyable("XYZ", `${path}/tiles/{z}/{x}/{y}.${format}${toQuery(query)}`),
-    copyable("TileJSON", `${path}/tilejson.json${toQuery(described)}`),
-    copyable("WMTS", `${path}/WMTSCapabilities.xml${toQuery(query)}`),
+    copyable("TileJSON", `${path}/tilejson.json${described}`),
+    copyable("WMTS", `${path}/WMTSCapabilities.xml${described}`),
+    hasWms && copyable("WMS", `${path}/wms${toQuery(query)}`),
+    hasStyle && copyable("MapLibre style", `${path}/style.json${toQuery(query)}`),
   ];
 }
 
@@ -56,8 +62,10 @@ function addressesOf(path, query, format, isOnlyFormat = false) {
  * @param {string} format
  */
 function ofItem({ key, layer, query }, format) {
-  const isArchive = layer.kind === "archive";
-  return addressesOf(pathOf(key), query, (isArchive && layer.format) || format, isArchive);
+  return [
+    ...addressesOf(pathOf(key), query, format, [layer]),
+    hasLink(layer, "items") && copyable("OGC API - Features", `/ogc/collections/${key}/items`),
+  ];
 }
 
 /** @param {string} format */
@@ -74,7 +82,12 @@ function ofMap(format) {
   );
   const path = `/layers/${items.map(({ key }) => key).join()}`;
   return [
-    ...addressesOf(path, Object.fromEntries(pairs), format),
+    ...addressesOf(
+      path,
+      Object.fromEntries(pairs),
+      format,
+      items.map(({ layer }) => layer),
+    ),
     state.writes !== "closed" && button("Save the map as a layer…", () => saveStack(items)),
   ];
 }
@@ -92,7 +105,9 @@ export function addresses(form) {
     const stored = !isMap && item.layer.kind === "archive" && item.layer.format;
     fill(format, ...options(stored ? [stored] : formats));
     format.value = stored || chosen;
-    const note = token() && hint("If reading needs a token, add access_token=… to the query.");
+    const note =
+      token() &&
+      hint("They hold no token. If reading needs one, give it to the other program too.");
     fill(list, ...(isMap ? ofMap(format.value) : ofItem(item, format.value)), note);
   };
   scope.onchange = format.onchange = draw;

@@ -1,11 +1,11 @@
 // Requests to the server. A failure carries the server's own reason.
 
+import { inPageTerms } from "./text.js";
 import { askForToken, keepToken, token } from "./token.js";
 
 /** This file is in viewer/ under the server's root, whatever prefix a proxy gives that. */
 const ROOT = new URL("..", import.meta.url).href.slice(0, -1);
 const LONGEST_WAIT_SECONDS = 5;
-const UNREACHABLE = "The server cannot be reached.";
 const ONLY_NEW = { "If-None-Match": "*" };
 
 export class Refusal extends Error {
@@ -20,9 +20,16 @@ export class Refusal extends Error {
     } catch {
       // A proxy's error page.
     }
-    super(typeof detail === "string" ? detail : `The server answered with status ${status}.`);
+    if (typeof detail !== "string") detail = `The server answered with status ${status}.`;
+    super(inPageTerms(detail));
     this.status = status;
+    /** The reason in the server's own terms. */
+    this.detail = detail;
   }
+}
+
+export class Unreachable extends Error {
+  message = "The server cannot be reached.";
 }
 
 /** @param {string} path */
@@ -48,7 +55,7 @@ export async function request(path, options = {}, retries = 2) {
   const headers = { Accept: "application/json, */*;q=0.5", ...credentials(), ...options.headers };
   // Revalidating shows a replaced layer at once, even where the server lets clients keep tiles.
   const reply = await fetch(address(path), { cache: "no-cache", ...options, headers }).catch(
-    (error) => Promise.reject(options.signal?.aborted ? error : new Error(UNREACHABLE)),
+    (error) => Promise.reject(options.signal?.aborted ? error : new Unreachable()),
   );
   const seconds = Number(reply.headers.get("Retry-After"));
   if (reply.status === 503 && retries && seconds > 0 && seconds <= LONGEST_WAIT_SECONDS) {
@@ -63,27 +70,40 @@ export async function request(path, options = {}, retries = 2) {
  * Repeats an attempt for as long as it lacks a token and the user gives one.
  * @template T
  * @param {() => Promise<T>} attempt
+ * @param {string} [purpose] What the token is for, as in "a token is needed to".
  */
-export async function authorised(attempt) {
+export async function authorised(attempt, purpose = "make changes") {
   const earlier = token();
-  for (;;) {
+  for (let isRepeat = false; ; isRepeat = true) {
     try {
       return await attempt();
     } catch (error) {
       if (!(error instanceof Refusal && error.status === 401)) throw error;
-      if (await askForToken(error.message)) continue;
+      if (await askForToken(purpose, isRepeat)) continue;
       // A wrong guess at the write token must not cost the read token.
       keepToken(earlier);
-      throw error;
+      throw new Error(`A token is needed to ${purpose}.`, { cause: error });
     }
   }
 }
 
+/**
+ * A reply's JSON. An integer that a number cannot hold becomes a BigInt, where the browser can tell.
+ * @param {Response} reply
+ */
+export async function exactJson(reply) {
+  /** @type {(key: string, value: unknown, context?: {source?: string}) => unknown} */
+  const revive = (_, value, { source = "" } = {}) =>
+    /^-?\d{16,}$/.test(source) && !Number.isSafeInteger(value) ? BigInt(source) : value;
+  return JSON.parse(await reply.text(), revive);
+}
+
 /** @param {string} path */
-export const read = async (path) => (await authorised(() => request(path))).json();
+export const read = async (path) =>
+  (await authorised(() => request(path), "see the layers")).json();
 
 /**
- * @param {"PUT" | "DELETE"} method
+ * @param {"PUT" | "PATCH" | "POST" | "DELETE"} method
  * @param {string} path
  * @param {unknown} [json]
  */

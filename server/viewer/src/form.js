@@ -1,15 +1,26 @@
 // Inputs that are bound to an item's style. They are built once and then kept in step, so that a
 // change never takes the focus or a drag away.
 
+import { Refusal, request } from "./api.js";
 import { fill, h, onChange } from "./dom.js";
-import { restyle, styleOf } from "./state.js";
+import { toQuery } from "./params.js";
+import { pathOf, queryWith, restyle, styleOf } from "./state.js";
+import { aboutControl } from "./text.js";
 import { field, options, textInput } from "./widgets.js";
+
+/** A tile in the corner of the world, which tries a style at almost no cost. */
+const TRIAL_TILE = "/tiles/22/0/0.png";
+
+/** @param {string[]} names */
+const emptied = (names) => Object.fromEntries(names.map((name) => [name, ""]));
 
 /** @typedef {import("./widgets.js").Options} Options */
 
 export class Form {
   /** @type {(() => void)[]} */
   #watchers = [];
+  /** @type {Promise<unknown>} Ends when all that was typed has been applied or refused. */
+  settled = Promise.resolve();
 
   /** @param {Item} item */
   constructor(item) {
@@ -26,7 +37,25 @@ export class Form {
    * @param {string[]} [cleared] Parameters that the change makes meaningless.
    */
   set(changes, cleared = []) {
-    restyle(this.item, { ...Object.fromEntries(cleared.map((name) => [name, ""])), ...changes });
+    restyle(this.item, { ...emptied(cleared), ...changes });
+  }
+
+  /**
+   * Applies changes unless the server refuses them, and then returns its reason.
+   * @param {Params} changes
+   */
+  async #propose(changes) {
+    // A style that is broken already may need several repairs.
+    if (!this.item.error) {
+      try {
+        await request(pathOf(this.item.key) + TRIAL_TILE + toQuery(queryWith(this.item, changes)));
+      } catch (error) {
+        const isBad = error instanceof Refusal && [400, 404, 422].includes(error.status);
+        if (isBad) return aboutControl(error.detail);
+      }
+    }
+    this.set(changes);
+    return "";
   }
 
   /**
@@ -38,6 +67,22 @@ export class Form {
     const watcher = onChange(read, apply);
     this.#watchers.push(watcher);
     watcher();
+  }
+
+  /**
+   * As `watch`, for what must first be fetched. An answer that is overtaken is dropped.
+   * @template T, Found
+   * @param {() => T} read
+   * @param {(value: T) => Promise<Found>} load
+   * @param {(found: Found) => void} apply
+   */
+  follow(read, load, apply) {
+    let latest = 0;
+    this.watch(read, async (value) => {
+      const turn = (latest += 1);
+      const found = await load(value);
+      if (turn === latest) apply(found);
+    });
   }
 
   sync() {
@@ -66,17 +111,17 @@ export class Form {
    */
   choice(label, list, read, write) {
     const select = h("select", { onchange: () => write(select.value) });
+    // An address may hold what the list does not offer.
+    const offered = () => {
+      const [known, value] = [list(), read()];
+      return known.some((option) => [option].flat()[0] === value) ? known : [...known, value];
+    };
+    const refill = onChange(offered, (all) => fill(select, ...options(all)));
     this.watch(
-      () => /** @type {const} */ ([list(), read()]),
-      ([known, value]) => {
-        const all = options(known);
-        // An address may hold what the list does not offer.
-        fill(
-          select,
-          ...all,
-          ...options(all.some((option) => option.value === value) ? [] : [value]),
-        );
-        select.value = value;
+      () => [offered(), read()],
+      () => {
+        refill();
+        select.value = read();
       },
     );
     return field(label, select);
@@ -99,17 +144,43 @@ export class Form {
   }
 
   /**
-   * @param {HTMLInputElement} input
-   * @param {string} name
-   * @param {string[]} [cleared]
+   * A text box. What the server refuses stays only while it is being corrected, so that the box
+   * shows the value in use.
+   * @param {string} label
+   * @param {() => string} read
+   * @param {(text: string) => Params} toChanges
+   * @param {Parameters<typeof textInput>[0]} properties
+   * @param {import("./dom.js").Child[]} beside
    */
-  bind(input, name, cleared) {
-    input.onchange = () => this.set({ [name]: input.value.trim() }, cleared);
-    this.watch(
-      () => this.get(name),
-      (value) => (input.value = value),
-    );
-    return input;
+  typed(label, read, toChanges, properties, ...beside) {
+    const input = textInput(properties);
+    const fault = h("p", { className: "fault", role: "alert", hidden: true });
+    let isEdited = false;
+    const showValue = () => isEdited || Object.assign(input, { value: read(), ariaInvalid: null });
+    input.oninput = () => (isEdited = true);
+    input.onchange = () => {
+      const text = input.value.trim();
+      isEdited = false;
+      this.settled = this.settled.then(async () => {
+        const refusal = await this.#propose(toChanges(text));
+        const subject = text ? `“${text}”` : "An empty value";
+        fault.textContent = refusal && `${subject} was not applied. ${refusal}`;
+        fault.hidden = !refusal;
+        if (refusal && document.activeElement === input) input.ariaInvalid = "true";
+        else showValue();
+      });
+    };
+    input.onblur = () => {
+      isEdited = false;
+      this.settled.then(showValue);
+    };
+    this.watch(read, () => {
+      showValue();
+      fault.hidden = true;
+    });
+    const labelled = field(label, input, ...beside);
+    labelled.append(fault);
+    return labelled;
   }
 
   /**
@@ -118,17 +189,9 @@ export class Form {
    * @param {string} placeholder
    * @param {string[]} [cleared]
    */
-  text(label, name, placeholder, cleared) {
-    return field(label, this.bind(textInput({ placeholder, className: "code" }), name, cleared));
-  }
-
-  /**
-   * @param {string} label
-   * @param {string} name
-   * @param {string} placeholder
-   */
-  number(label, name, placeholder) {
-    return field(label, this.bind(h("input", { type: "number", step: "any", placeholder }), name));
+  text(label, name, placeholder, cleared = []) {
+    const toChanges = (/** @type {string} */ text) => ({ ...emptied(cleared), [name]: text });
+    return this.typed(label, () => this.get(name), toChanges, { placeholder, className: "code" });
   }
 
   /**

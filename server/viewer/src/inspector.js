@@ -4,10 +4,13 @@ import { about } from "./about.js";
 import { addresses } from "./addresses.js";
 import { report } from "./dialogs.js";
 import { byId, fill, h } from "./dom.js";
+import { downloads } from "./downloads.js";
 import { Form } from "./form.js";
-import { summary, titleOf } from "./layers.js";
+import { preRendering } from "./jobs.js";
+import { summary, titleOf, usersOf } from "./layers.js";
 import { zoomTo } from "./map.js";
 import { overlaySettings } from "./overlay.js";
+import { OVERLAY_SETTINGS } from "./params.js";
 import { rasterStyle } from "./raster-style.js";
 import { saveOverlay, saveStyle } from "./saving.js";
 import { changed, findItem, isUnsaved, refresh, state, styleOf, subscribe } from "./state.js";
@@ -20,7 +23,7 @@ const BLENDS = [
   ["multiply", "Multiply"],
   ["screen", "Screen"],
 ];
-const TABS = ["Style", "Addresses", "About"];
+const TABS = ["Style", "Addresses", "Export", "About"];
 let openTab = 0;
 
 /** @param {Form} form */
@@ -30,20 +33,25 @@ function styleActions(form) {
     item.query = {};
     changed();
   });
-  const reset = button("Defaults", () => form.set({}, Object.keys(styleOf(item))));
-  const save = isUnsaved(item.key)
-    ? button("Save as a layer…", () => saveOverlay(item), "primary")
-    : button("Save style", () => saveStyle(item).catch(report), "primary");
-  const sizes = () => [item.query, styleOf(item)].map((params) => Object.keys(params).length);
-  form.watch(sizes, ([edits, total]) => {
-    revert.disabled = !edits;
-    reset.disabled = !total;
-    save.disabled = state.writes === "closed" || (!edits && !isUnsaved(item.key));
-  });
+  // An overlay's settings say what it is, so they are no part of its look.
+  const look = () => Object.keys(styleOf(item)).filter((name) => !OVERLAY_SETTINGS.includes(name));
+  const reset = button("Defaults", () => form.set({}, look()));
+  /** @type {(item: Item) => Promise<unknown>} */
+  const saving = isUnsaved(item.key) ? saveOverlay : saveStyle;
+  const label = isUnsaved(item.key) ? "Save as a layer…" : "Save style";
+  const save = button(label, () => form.settled.then(() => saving(item)).catch(report), "primary");
+  form.watch(
+    () => [Object.keys(item.query).length, look().length],
+    ([edits, total]) => {
+      revert.disabled = !edits;
+      reset.disabled = !total;
+      save.disabled = !edits && !isUnsaved(item.key);
+    },
+  );
   revert.title = "Return to the saved style";
   reset.title = "Clear every setting";
-  if (state.writes === "closed") save.title = "This server takes no changes";
-  return h("footer", {}, save, !isUnsaved(item.key) && revert, reset);
+  const maySave = state.writes !== "closed" && item.layer.origin !== "declared";
+  return h("footer", {}, maySave && save, !isUnsaved(item.key) && revert, reset);
 }
 
 /** @param {Form} form */
@@ -73,14 +81,15 @@ function style(form) {
   ];
 }
 
-/** @param {import("./dom.js").Child[][]} contents */
+/** @param {(() => import("./dom.js").Child[])[]} contents Each is built when its tab first opens. */
 function tabbed(contents) {
-  const panels = contents.map((children, index) =>
-    h("div", { className: "tab-panel", role: "tabpanel", ariaLabel: TABS[index] }, ...children),
+  const panels = TABS.map((name) =>
+    h("div", { className: "tab-panel", role: "tabpanel", ariaLabel: name }),
   );
   /** @param {number} chosen */
   const open = (chosen) => {
     openTab = chosen;
+    if (!panels[chosen].firstChild) fill(panels[chosen], ...contents[chosen]());
     tabs.forEach((tab, index) => {
       Object.assign(tab, {
         ariaSelected: `${index === chosen}`,
@@ -107,9 +116,12 @@ function tabbed(contents) {
 }
 
 /** @param {Form} form */
+const exports = (form) => [downloads(form), preRendering(form)];
+
+/** @param {Form} form */
 function content(form) {
   const { item } = form;
-  const why = h("p");
+  const why = h("p", { className: "reason" });
   const retry = button("Try again", () => refresh().catch(report), "small");
   const fault = h("div", { className: "fault", role: "alert" }, why, retry);
   form.watch(
@@ -125,7 +137,7 @@ function content(form) {
   return [
     h("header", {}, heading, zoom),
     fault,
-    ...tabbed([style(form), addresses(form), about(form)]),
+    ...tabbed([style, addresses, exports, about].map((build) => () => build(form))),
   ];
 }
 
@@ -134,10 +146,16 @@ export function showInspector() {
   let form;
   /** @type {string | undefined} */
   let described;
+  let revision = 0;
   subscribe(() => {
     const item = findItem(state.selected);
+    if (item && item === form?.item && revision === state.revision) return form.sync();
+    revision = state.revision;
     // A saved style needs no new controls, and the old ones keep their focus and scroll position.
-    const description = JSON.stringify({ ...item?.layer, style: undefined });
+    const description = JSON.stringify([
+      { ...item?.layer, style: undefined },
+      item && usersOf(item.key).length,
+    ]);
     if (item === form?.item && description === described) return form?.sync();
     [form, described] = [item && new Form(item), description];
     const none = hint("Put a layer on the map to style it and to copy its addresses.");

@@ -1,23 +1,31 @@
-// Helpers that inspect layers and format their properties.
+// What a layer is called, and what can be done with it.
 
+import { request } from "./api.js";
+import { toQuery } from "./params.js";
 import { isUnsaved, state, styleOf } from "./state.js";
+import { counted, spoken } from "./text.js";
 
 export const ID_PATTERN = "[A-Za-z0-9][A-Za-z0-9._\\-]{0,127}";
 export const ID_RULE = "Letters, digits, dots, dashes and underscores, from a letter or a digit";
+/** Leaves room in an id for the number that `freeId` adds. */
+const MAX_SUGGESTED_LENGTH = 120;
 
 /**
- * Turns any string into a valid layer id.
- * @param {string} text
+ * Turns a name in any script into a valid layer id.
+ * @param {string} name
+ * @returns {Promise<string>}
  */
-export function toId(text) {
-  const plain = text.normalize("NFKD").replace(/\p{M}/gu, "");
-  const id = plain.replace(/[^A-Za-z0-9._-]+/g, "-").replace(/^[._-]+|-+$/g, "");
-  return id.slice(0, 120) || "layer";
+export async function toId(name) {
+  const fileName = `${name.replaceAll("/", " ").slice(0, MAX_SUGGESTED_LENGTH)}.layer`;
+  const id = await (await request(`/viewer/id.json${toQuery({ name: fileName })}`)).json();
+  return id.slice(0, MAX_SUGGESTED_LENGTH);
 }
 
+/** @returns {(Layer | BrokenLayer)[]} */
+const everyLayer = () => [...state.layers.values(), ...state.tables, ...state.broken];
+
 /** @param {string} id */
-export const isTaken = (id) =>
-  state.layers.has(id) || [...state.tables, ...state.broken].some((layer) => layer.id === id);
+export const isTaken = (id) => everyLayer().some((layer) => layer.id === id);
 
 /** @param {string} id */
 export function freeId(id) {
@@ -26,31 +34,25 @@ export function freeId(id) {
   return isTaken(id) ? `${id}-${number}` : id;
 }
 
-/** @param {string} word */
-export const spoken = (word) => word[0].toUpperCase() + word.slice(1).replaceAll("_", " ");
-
 /** @param {Item} item */
-export const titleOf = ({ key, layer }) =>
-  isUnsaved(key)
-    ? `${spoken(layer.op ?? "overlay")} of ${layer.left} and ${layer.right}`
-    : layer.title;
-
-/**
- * @param {number} count
- * @param {string} noun
- */
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export function titleOf({ key, layer }) {
+  if (!isUnsaved(key)) return layer.title;
+  const [operation, left, right, copy] = key.split("/");
+  const sides = [left, right].map((id) => state.layers.get(id)?.title ?? id);
+  return `${spoken(operation)} of ${sides.join(" and ")}${copy ? ` (${copy})` : ""}`;
+}
 
 /** @param {Layer} layer */
 export function summary(layer) {
-  const { kind, bands, variables, dtype, feature_count: features, format } = layer;
+  const { kind, bands, variables, dtype, feature_count: features, row_count: rows } = layer;
+  const dates = layer.datetimes?.length ?? 0;
   const parts = [
-    spoken(kind),
-    variables
-      ? counted(variables.length, "variable")
-      : bands && `${counted(bands.length, "band")}, ${dtype}`,
+    layer.join ? "Join" : layer.summary ? "Summary" : spoken(kind),
+    variables ? counted(variables.length, "variable") : bands && counted(bands.length, "band"),
+    dates > 1 ? counted(dates, "date") : !variables && dtype,
     features !== undefined && counted(features, "feature"),
-    kind === "archive" && `${format}, zoom ${layer.minzoom} to ${layer.maxzoom}`,
+    rows !== undefined && counted(rows, "row"),
+    kind === "archive" && `${layer.format}, zoom ${layer.minzoom} to ${layer.maxzoom}`,
   ];
   return parts.filter(Boolean).join(" · ");
 }
@@ -65,39 +67,61 @@ export const hasLink = (layer, rel) => layer.links.some((link) => link.rel === r
 export const isVectorArchive = ({ kind, format = "" }) =>
   kind === "archive" && ["mvt", "pbf"].includes(format);
 
-/**
- * The bands that the server shows by default.
- * @param {Layer} layer
- */
-export function usualBands({ bands = [] }) {
-  const marked = ["red", "green", "blue"].flatMap(
-    (colour) => bands.find((band) => band.colorinterp === colour) ?? [],
-  );
-  const others = bands.filter((band) => band.colorinterp !== "alpha");
-  const shown = marked.length === 3 ? marked : others.slice(0, others.length < 3 ? 1 : 3);
-  return shown.map((band) => `${band.index}`);
-}
+/** @param {Layer} layer */
+export const hasPolygons = (layer) => /Polygon/.test(`${layer.geometry_types}`);
+
+/** @param {Field | undefined} field */
+export const isNumeric = (field) => field?.type === "integer" || field?.type === "real";
+
+/** @param {string[]} kinds */
+export const layersOf = (...kinds) =>
+  [...state.layers.values()].filter(({ kind }) => kinds.includes(kind));
 
 /**
- * For each channel of a raster's image, the parameters that give its values.
- * @param {Item} item
- * @returns {Params[]}
+ * The layers that are made of this one, which keep it from being deleted.
+ * @param {string} id
  */
-export function channelsOf(item) {
-  const { expression, bidx } = styleOf(item);
-  const parts = expression?.split(";").filter((part) => part.trim());
-  if (parts) return parts.map((part) => ({ expression: part }));
-  return (bidx?.split(",") ?? usualBands(item.layer)).map((band) => ({ bidx: band.trim() }));
-}
+export const usersOf = (id) => everyLayer().filter((layer) => layer.members?.includes(id));
+
+/**
+ * The raster that a clipped one is cut from, or else the layer itself.
+ * @param {Layer} layer
+ */
+export const uncut = (layer) => (layer.bands && state.layers.get(layer.left ?? "")) || layer;
 
 /** @param {Item} item */
 export const encodesHeights = (item) =>
   ["terrainrgb", "terrarium"].includes(styleOf(item).algorithm);
 
 /**
- * Formats a number to six significant digits, but keeps its whole integer part.
- * @param {number} value
+ * The cube's variable that an item shows.
+ * @param {Item} item
  */
-export function shortNumber(value) {
-  return `${Math.abs(value) >= 1e6 ? Math.round(value) : Number(value.toPrecision(6))}`;
+export function variableOf(item) {
+  const { variables = [] } = uncut(item.layer);
+  const chosen = styleOf(item).variable;
+  return variables.find(({ name }) => name === chosen) ?? variables.at(0);
 }
+
+/**
+ * The dates of a cube's variable or of a mosaic's scenes, the oldest first.
+ * @param {Item} item
+ */
+export const datesOf = (item) => variableOf(item)?.datetimes ?? uncut(item.layer).datetimes ?? [];
+
+/**
+ * The fields of an item's features.
+ * @param {Item} item
+ */
+export function fieldsOf(item) {
+  // Such a join returns the left features as they are.
+  const isLeftOnly = ["matched", "unmatched"].includes(styleOf(item).keep ?? item.layer.keep);
+  return (isLeftOnly ? state.layers.get(item.layer.left ?? "") : item.layer)?.fields ?? [];
+}
+
+/**
+ * A band's or a field's name as a filter or an expression takes it.
+ * @param {string} name
+ */
+export const quotedName = (name) =>
+  /^[A-Za-z_]\w*$/.test(name) ? name : `\`${name.replaceAll("`", "``")}\``;

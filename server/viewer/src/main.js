@@ -2,20 +2,29 @@
 
 import { followAddressBar, restore } from "./address-bar.js";
 import { read } from "./api.js";
+import { askForJoin, askForSummary, canJoin, canSummarise } from "./attaching.js";
+import { showBaseMap } from "./base-map.js";
+import { addByAddress } from "./by-address.js";
 import { showCatalog } from "./catalog.js";
 import { loadRamps } from "./colours.js";
-import { reason } from "./dialogs.js";
+import { reason, report } from "./dialogs.js";
 import { byId, fill, h, onChange } from "./dom.js";
+import { showTables } from "./feature-table.js";
 import { showInspector } from "./inspector.js";
 import { showLegends } from "./legend.js";
 import { loadLibrary } from "./library.js";
+import { showLocator } from "./locator.js";
+import { showItems } from "./map-layers.js";
 import { createMap } from "./map.js";
-import { offerOverlays } from "./overlay.js";
+import { showMarks } from "./marks.js";
+import { askForOverlay, canOverlay } from "./overlay.js";
 import { followCursor } from "./readout.js";
 import { offerSheets } from "./sheets.js";
 import { showStack } from "./stack.js";
 import { catchUp, changed, refresh, show, state, subscribe } from "./state.js";
-import { restoreToken } from "./token.js";
+import { offerSwipe } from "./swipe.js";
+import { showTimeBar } from "./time-bar.js";
+import { restoreToken, showAccount } from "./token.js";
 import { acceptFiles, pickFiles } from "./upload.js";
 import { button, hint } from "./widgets.js";
 
@@ -27,7 +36,7 @@ function message() {
       button("Try again", () => location.reload(), "primary"),
     ];
   }
-  if (!state.isLoaded || state.items.length) return [];
+  if (!state.isLoaded || state.items.length || state.base !== "world") return [];
   if (state.writes === "closed") {
     const next = state.layers.size ? "Pick one from the list." : "This server has none.";
     return [h("h2", {}, "No layer is on the map"), hint(next)];
@@ -35,7 +44,7 @@ function message() {
   return [
     h("h2", {}, "Drop a file here"),
     hint(
-      "GeoTIFF, JPEG 2000, GeoJSON, shapefile, GeoPackage, FlatGeobuf, GeoParquet, CSV, KML, GPX, TopoJSON, MBTiles or PMTiles",
+      "GeoTIFF, JPEG 2000, NetCDF, GRIB, GeoJSON, shapefile, GeoPackage, FlatGeobuf, GeoParquet, CSV, KML, GPX, TopoJSON, MBTiles or PMTiles",
     ),
     button("Choose files", pickFiles, "primary"),
     state.layers.size > 0 && hint("Or pick a layer from the list."),
@@ -43,7 +52,13 @@ function message() {
 }
 
 function showMessages() {
-  const situation = () => [state.failure, state.isLoaded, state.items.length, state.layers.size];
+  const situation = () => [
+    state.failure,
+    state.isLoaded,
+    state.items.length,
+    state.layers.size,
+    state.base,
+  ];
   const draw = () => {
     const parts = message();
     fill(
@@ -54,13 +69,38 @@ function showMessages() {
   subscribe(onChange(situation, draw));
 }
 
+/** Shows each way to make a layer only where it can work. */
+function offerNewLayers() {
+  const mayWrite = () => state.writes !== "closed";
+  const draw = () => {
+    byId("by-address").hidden = !mayWrite();
+    fill(
+      byId("new-layers"),
+      canOverlay() && button("New overlay", askForOverlay, "small"),
+      mayWrite() && canJoin() && button("New join", askForJoin, "small"),
+      mayWrite() && canSummarise() && button("New summary", askForSummary, "small"),
+    );
+  };
+  byId("by-address").onclick = addByAddress;
+  const offered = onChange(() => [mayWrite(), canOverlay(), canJoin(), canSummarise()], draw);
+  subscribe(onChange(() => [state.revision, state.writes], offered));
+}
+
+async function readRights() {
+  const { writes, rights = ["data"], key, keys } = await read("/");
+  state.writes = keys && key && !rights.includes("write") ? "closed" : writes;
+  state.readsData = rights.includes("data");
+  showAccount(writes === "token" || Boolean(keys));
+}
+
 async function load() {
-  const index = await read("/");
-  state.writes = index.writes ?? "open";
+  // The list comes first, since it may need a token, which decides the rights.
   await Promise.all([refresh(), loadRamps()]);
+  await readRights();
   const hasChoice = await restore(location.href);
   const layers = [...state.layers.values()];
-  const first = layers.find((layer) => layer.bands) ?? layers[0];
+  const first =
+    layers.find(({ kind }) => kind === "map") ?? layers.find(({ bands }) => bands) ?? layers[0];
   if (!hasChoice && first) show(first.id, first);
   state.isLoaded = true;
   followAddressBar();
@@ -70,14 +110,25 @@ async function load() {
 
 const library = loadLibrary();
 restoreToken();
+showAccount();
 offerSheets();
 showCatalog();
 showStack();
 showInspector();
 showLegends();
 showMessages();
-offerOverlays();
+showTimeBar();
+showTables();
+offerNewLayers();
 acceptFiles();
 await load().catch((error) => (state.failure = reason(error)));
 changed();
-if (await library) followCursor(createMap());
+if (await library) {
+  offerSwipe();
+  const map = createMap();
+  showBaseMap(map);
+  showItems(map);
+  showMarks(map);
+  followCursor(map);
+  showLocator(map).catch(report);
+}

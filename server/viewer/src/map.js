@@ -1,44 +1,29 @@
-// The map: its view, its graticule, and one layer for each item.
+// The map and its view.
 
-import { byId, fill, h, onChange, throttled } from "./dom.js";
-import { changed, state, styleOf, subscribe, visibleItems } from "./state.js";
-import { PROJECTIONS, tilesOf } from "./tiles.js";
+import { byId, fill, h } from "./dom.js";
+import { extentOf, project, PROJECTIONS, toDegrees, wrapped } from "./projection.js";
+import { changed, state, subscribe, visibleItems } from "./state.js";
+import { swipeButton } from "./swipe.js";
 import { iconButton, options } from "./widgets.js";
 
-const MERCATOR_LIMIT = 85.05;
 const DEEPEST_ZOOM = 25;
 const POINT_ZOOM = 14;
 /** How far a small raster is enlarged to fill the map. */
 const MAGNIFIED_LEVELS = 3;
 const FIT_MARGIN = 8;
-/** How often a dragged slider asks for new tiles. */
-const RESTYLE_MILLISECONDS = 90;
-const GRATICULE_DEGREES = [90, 45, 30, 20].concat(
-  [1, 0.1, 0.01, 0.001, 0.0001].flatMap((unit) => [10 * unit, 5 * unit, 2 * unit]),
-);
+const FEATURE_MARGIN = 40;
+const HIGHLIGHT = {
+  "stroke-color": "#ffd400",
+  "stroke-width": 3,
+  "circle-radius": 9,
+  "circle-stroke-color": "#ffd400",
+  "circle-stroke-width": 3,
+};
 
 /** @type {import("ol/Map.js").default | undefined} */
 let map;
-/** @type {Map<Item, import("./tiles.js").Tiles & {identity: string}>} */
-const drawn = new Map();
-
-/**
- * @param {number} lon
- * @param {number} lat
- */
-function project(lon, lat) {
-  const limit = state.grid === "WebMercatorQuad" ? MERCATOR_LIMIT : 90;
-  const place = [lon, Math.max(-limit, Math.min(limit, lat))];
-  return ol.proj.fromLonLat(place, PROJECTIONS[state.grid]);
-}
-
-/** @param {number[]} coordinate */
-export const toDegrees = (coordinate) => ol.proj.toLonLat(coordinate, PROJECTIONS[state.grid]);
-
-/** @param {Layer} layer */
-function extentOf({ bounds: [west, south, east, north] }) {
-  return [...project(west, south), ...project(east < west ? east + 360 : east, north)];
-}
+/** @type {import("ol/layer/Vector.js").default | undefined} */
+let highlighted;
 
 /** @param {Layer[]} layers */
 export function zoomTo(...layers) {
@@ -68,62 +53,46 @@ export function reveal(layer) {
 
 const zoomToAll = () => zoomTo(...visibleItems().map((item) => item.layer));
 
-function graticule() {
-  const label =
-    (/** @type {string[]} */ [positive, negative]) =>
-    (/** @type {number} */ degrees) => {
-      const size = Number(Math.abs(degrees).toFixed(5));
-      return `${size}°${size === 0 || size === 180 ? "" : degrees > 0 ? positive : negative}`;
-    };
-  const text = {
-    font: "11px system-ui, sans-serif",
-    fill: new ol.style.Fill({ color: "#76838f" }),
-  };
-  return new ol.layer.Graticule({
-    strokeStyle: new ol.style.Stroke({ color: "rgba(120, 135, 150, 0.25)", width: 1 }),
-    intervals: GRATICULE_DEGREES,
-    targetSize: 140,
-    showLabels: true,
-    lonLabelFormatter: label(["E", "W"]),
-    latLabelFormatter: label(["N", "S"]),
-    lonLabelPosition: 1,
-    latLabelPosition: 0,
-    lonLabelStyle: new ol.style.Text({ ...text, textBaseline: "top", offsetY: 5 }),
-    latLabelStyle: new ol.style.Text({ ...text, textAlign: "start", offsetX: 5, offsetY: -7 }),
-  });
+/** The map's extent in its own CRS, and its size in pixels. */
+export function viewWindow() {
+  const size = map?.getSize()?.map(Math.round);
+  return (
+    map && size && { extent: map.getView().calculateExtent(), size, crs: PROJECTIONS[state.grid] }
+  );
 }
 
-/** @param {import("ol/Map.js").default} map */
-function drawItems(map) {
-  const identity = (/** @type {Item} */ { layer }) =>
-    `${state.grid} ${layer.kind === "archive" ? state.revision : ""}`;
-  for (const [item, tiles] of drawn) {
-    if (state.items.includes(item) && tiles.identity === identity(item)) continue;
-    map.removeLayer(tiles.layer);
-    drawn.delete(item);
-  }
-  state.items.forEach((item, index) => {
-    let tiles = drawn.get(item);
-    if (!tiles) {
-      tiles = { ...tilesOf(item), identity: identity(item) };
-      drawn.set(item, tiles);
-      tiles.layer.on("prerender", ({ context }) => blend(item, context?.canvas));
-      tiles.update();
-      map.addLayer(tiles.layer);
-    }
-    tiles.layer.setVisible(item.visible);
-    tiles.layer.setZIndex(index + 1);
-  });
+/** The bounding box of the view in degrees. West exceeds east across the antimeridian. */
+export function viewBounds() {
+  const window = viewWindow();
+  if (!window) return [-180, -90, 180, 90];
+  const [west, south, east, north] = ol.proj.transformExtent(
+    window.extent,
+    window.crs,
+    "EPSG:4326",
+  );
+  const [from, to] = east - west >= 360 ? [-180, 180] : [west, east].map(wrapped);
+  return [from, Math.max(south, -90), to, Math.min(north, 90)].map((edge) =>
+    Number(edge.toFixed(7)),
+  );
 }
 
 /**
- * The server blends a stack as CSS does, so the map looks like the stack's own tiles.
- * @param {Item} item
- * @param {HTMLCanvasElement | OffscreenCanvas | undefined} canvas
+ * Outlines a feature and zooms to it, or removes the outline.
+ * @param {object | undefined} geojson A geometry.
  */
-function blend(item, canvas) {
-  const holder = canvas instanceof HTMLCanvasElement && canvas.parentElement;
-  if (holder) holder.style.mixBlendMode = styleOf(item).blend ?? "normal";
+export function highlight(geojson) {
+  highlighted?.setMap(null);
+  if (!map || !geojson) return;
+  const geometry = new ol.format.GeoJSON().readGeometry(geojson, {
+    featureProjection: PROJECTIONS[state.grid],
+  });
+  if (!geometry) return;
+  const source = new ol.source.Vector({ features: [new ol.Feature(geometry)] });
+  highlighted = new ol.layer.Vector({ source, style: HIGHLIGHT, map });
+  const [view, extent] = [map.getView(), geometry.getExtent()];
+  const isPoint = !ol.extent.getWidth(extent) && !ol.extent.getHeight(extent);
+  const maxZoom = isPoint ? view.getZoom() : undefined;
+  view.fit(extent, { maxZoom, padding: Array(4).fill(FEATURE_MARGIN) });
 }
 
 /** @param {import("ol/Map.js").default} map */
@@ -139,6 +108,7 @@ function followView(map) {
   subscribe(() => {
     if (shown.grid === state.grid && shown.view === state.view) return;
     shown = { grid: state.grid, view: state.view };
+    highlight(undefined);
     const { zoom, lon, lat } = state.view ?? { zoom: 2, lon: 0, lat: 20 };
     // Integer zoom levels show the server's pixels unscaled.
     const limits = { maxZoom: DEEPEST_ZOOM, constrainResolution: true, enableRotation: false };
@@ -159,6 +129,7 @@ function addControls(map) {
     iconButton("plus", "Zoom in", zoomBy(1)),
     iconButton("minus", "Zoom out", zoomBy(-1)),
     iconButton("fit", "Zoom to all layers on the map", zoomToAll),
+    swipeButton(),
   );
   const grids = options([
     ["WebMercatorQuad", "Web Mercator"],
@@ -171,17 +142,12 @@ function addControls(map) {
   };
   byId("map-footer").append(grid);
   subscribe(() => (grid.value = state.grid));
-  const credits = () => [
-    ...new Set(visibleItems().flatMap(({ layer }) => layer.attribution ?? [])),
-  ];
-  subscribe(onChange(credits, (all) => fill(byId("attribution"), all.join(" · "))));
 }
 
 export function createMap() {
   const target = byId("map");
   const created = new ol.Map({
     target,
-    layers: [graticule()],
     controls: [new ol.control.ScaleLine({ target: byId("scale") })],
     interactions: ol.interaction.defaults.defaults({ onFocusOnly: false }),
   });
@@ -189,8 +155,6 @@ export function createMap() {
   created.on("loadstart", () => (target.ariaBusy = "true"));
   created.on("loadend", () => (target.ariaBusy = "false"));
   followView(created);
-  subscribe(() => drawItems(created));
-  subscribe(throttled(RESTYLE_MILLISECONDS, () => drawn.forEach((tiles) => tiles.update())));
   addControls(created);
   return created;
 }

@@ -2,12 +2,13 @@
 
 import { request, authorised } from "./api.js";
 import { ask } from "./dialogs.js";
-import { byId, fill, h } from "./dom.js";
-import { spoken } from "./layers.js";
+import { fill, h } from "./dom.js";
+import { hasPolygons, layersOf } from "./layers.js";
 import { reveal } from "./map.js";
 import { toQuery, withoutEmpty } from "./params.js";
-import { describe, pathOf, show, state, subscribe } from "./state.js";
-import { field, group, hint, options, row } from "./widgets.js";
+import { describe, findItem, pathOf, show, state, styleOf } from "./state.js";
+import { field, group, hint, layerOptions, refill, row, selectOf } from "./widgets.js";
+import { spoken } from "./text.js";
 
 /** @type {Record<string, string>} */
 const OPERATIONS = {
@@ -20,57 +21,82 @@ const OPERATIONS = {
   join: "Whole left features, matched with the right ones that they meet.",
 };
 const FOR_RASTERS = ["clip", "intersection", "difference"];
-const JOIN_PREDICATES = ["intersects", "within", "contains", "disjoint"];
-const JOIN_RESULTS = ["pairs", "matched", "unmatched"];
-/** The parameters that say what an overlay is, not how it looks. */
-export const OVERLAY_SETTINGS = ["predicate", "keep", "left_buffer", "right_buffer", "min_area"];
+/** @type {import("./widgets.js").Options} */
+const PREDICATES = [
+  ["intersects", "Meet"],
+  ["within", "Lie within"],
+  ["contains", "Contain"],
+  ["disjoint", "Do not meet"],
+];
+/** @type {import("./widgets.js").Options} */
+const RESULTS = [
+  ["pairs", "One for each match"],
+  ["matched", "Each matched, once"],
+  ["unmatched", "Those with no match"],
+];
+const REPEATS =
+  "A left feature is repeated for each right one that it matches, so counts and sums are too high.";
 
-/** @param {string[]} kinds */
-const layersOf = (...kinds) =>
-  [...state.layers.values()].filter(({ kind }) => kinds.includes(kind));
+const sides = () => layersOf("vector", "raster", "mosaic", "cube");
+export const canOverlay = () => layersOf("vector").length > 0;
 
 /**
- * @param {Layer[]} layers
- * @param {Layer | undefined} preferred
+ * A key that no overlay on the map has, so that two of the same layers can differ in settings.
+ * @param {string} key
  */
-function layerList(layers, preferred) {
-  const label = (/** @type {Layer} */ { id, title }) => (title === id ? id : `${title} (${id})`);
-  const select = h("select", {}, ...options(layers.map((layer) => [layer.id, label(layer)])));
-  if (preferred && layers.includes(preferred)) select.value = preferred.id;
-  return select;
+function freeKey(key) {
+  let copy = 2;
+  while (findItem(`${key}/${copy}`)) copy += 1;
+  return findItem(key) ? `${key}/${copy}` : key;
 }
 
-function build() {
-  const vectors = layersOf("vector");
-  const left = layerList(
-    layersOf("vector", "raster", "mosaic", "cube"),
-    state.layers.get(state.selected),
-  );
-  const cutters = vectors.filter((layer) => layer.geometry_types?.join().includes("Polygon"));
-  const right = layerList(vectors, cutters.find(({ id }) => id !== left.value) ?? cutters[0]);
+/**
+ * A side's filter as the map shows it, if that is not the saved one.
+ * @param {string} id
+ * @param {string} name
+ */
+function unsavedFilter(id, name) {
+  const item = findItem(id);
+  return item?.layer.fields && "filter" in item.query ? { [name]: styleOf(item).filter ?? "" } : {};
+}
+
+export function askForOverlay() {
+  const left = selectOf(layerOptions(sides()), state.selected);
+  const cutters = layersOf("vector").filter(hasPolygons);
+  const cutter = cutters.find(({ id }) => id !== left.value) ?? cutters.at(0);
+  const right = selectOf(layerOptions(layersOf("vector")), cutter?.id);
   const operation = h("select");
   const meaning = hint();
   const buffer = h("input", { type: "number", step: "any", placeholder: "0" });
-  const explain = () => fill(meaning, OPERATIONS[operation.value]);
+  const explain = () =>
+    fill(meaning, OPERATIONS[operation.value], operation.value === "join" && ` ${REPEATS}`);
   const offer = () => {
     const names = state.layers.get(left.value)?.bands ? FOR_RASTERS : Object.keys(OPERATIONS);
-    const chosen = names.includes(operation.value) ? operation.value : names[0];
-    fill(operation, ...options(names.map((name) => [name, spoken(name)])));
-    operation.value = chosen;
+    refill(
+      operation,
+      names.map((name) => [name, spoken(name)]),
+    );
     explain();
   };
   [left.onchange, operation.onchange] = [offer, explain];
   offer();
   const accept = async () => {
-    const key = [operation.value, left.value, right.value].join("/");
-    const query = withoutEmpty({ right_buffer: buffer.value });
+    const key = freeKey([operation.value, left.value, right.value].join("/"));
+    const query = {
+      ...withoutEmpty({ right_buffer: buffer.value }),
+      ...unsavedFilter(left.value, "left.filter"),
+      ...unsavedFilter(right.value, "right.filter"),
+    };
     const layer = await describe(key);
     // Only a tile request reveals that the two layers do not suit the operation.
     const sample = layer.links
       .find(({ rel }) => rel === "preview")
       ?.href.split("/tiles/")
       .at(-1);
-    await authorised(() => request(`${pathOf(key)}/tiles/${sample}${toQuery(query)}`));
+    await authorised(
+      () => request(`${pathOf(key)}/tiles/${sample}${toQuery(query)}`),
+      "see the layers",
+    );
     // The left layer would hide what the overlay takes from it.
     for (const item of state.items) item.visible &&= item.key !== left.value;
     show(key, layer, query);
@@ -85,42 +111,53 @@ function build() {
   );
 }
 
-export function offerOverlays() {
-  const opener = /** @type {HTMLButtonElement} */ (byId("new-overlay"));
-  opener.onclick = build;
-  subscribe(() => {
-    opener.disabled = !layersOf("vector").length;
-    opener.title = opener.disabled ? "An overlay needs a vector layer" : "";
-  });
-}
-
 /** @param {import("./form.js").Form} form */
 export function overlaySettings(form) {
   const { layer } = form.item;
-  const defined = (/** @type {string} */ name, usual = "0") =>
-    `${Reflect.get(layer, name) ?? usual}`;
-  /** @type {(label: string, name: string, list: string[], cleared?: string[]) => HTMLElement} */
+  /** @type {(name: string, usual: string) => string} */
+  const inUse = (name, usual) => form.get(name) || `${Reflect.get(layer, name) ?? usual}`;
+  /** @type {(label: string, name: string, list: import("./widgets.js").Options, cleared?: string[]) => HTMLElement} */
   const choice = (label, name, list, cleared) =>
     form.choice(
       label,
       () => list,
-      () => form.get(name) || defined(name, list[0]),
+      () => inUse(name, list[0][0]),
       (value) => form.set({ [name]: value }, cleared),
     );
   const metres = (/** @type {string} */ label, /** @type {string} */ name) =>
-    form.number(label, name, defined(name));
+    form.typed(
+      label,
+      () => inUse(name, "0"),
+      (text) => ({ [name]: text || "0" }),
+      {},
+    );
+  const filterOf = (/** @type {"left" | "right"} */ side) =>
+    form.text(
+      `Filter of ${state.layers.get(layer[side] ?? "")?.title}`,
+      `${side}.filter`,
+      "All features",
+    );
+  const ofPairs = ["attribute", "filter", "rescale", "classes", "colormap", "label"];
   return group(
     "Overlay",
     layer.op === "join" &&
       row(
-        choice("Predicate", "predicate", JOIN_PREDICATES),
-        choice("Keep", "keep", JOIN_RESULTS, ["attribute", "filter", "rescale"]),
+        choice("Left features that", "predicate", PREDICATES),
+        choice("Keep", "keep", RESULTS, ofPairs),
+      ),
+    layer.op === "join" &&
+      form.when(
+        () => inUse("keep", "pairs") === "pairs",
+        h("p", { className: "warning" }, REPEATS),
       ),
     row(
       layer.fields && metres("Left buffer, m", "left_buffer"),
       metres("Right buffer, m", "right_buffer"),
       layer.fields && layer.op !== "join" && metres("Least area, m²", "min_area"),
     ),
-    layer.bands && form.text(`Filter of ${layer.right}`, "filter", "name == 'France'"),
+    layer.fields && filterOf("left"),
+    // With a raster on the left, a style's plain filter replaces that of the polygons.
+    form.when(() => layer.fields || !form.get("filter"), filterOf("right")),
+    layer.bands && form.when(() => form.get("filter"), form.text("Filter", "filter", "")),
   );
 }

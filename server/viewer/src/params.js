@@ -1,5 +1,16 @@
 // Rendering parameters, and their forms in a query and in a saved style.
 
+export const SIDE_FILTERS = ["left.filter", "right.filter"];
+/** The parameters that say what an overlay is, not how it looks. */
+export const OVERLAY_SETTINGS = [
+  "predicate",
+  "keep",
+  "left_buffer",
+  "right_buffer",
+  "min_area",
+  ...SIDE_FILTERS,
+];
+
 /**
  * @param {Params} params
  * @param {string} [prefix] Goes before each name.
@@ -14,11 +25,15 @@ export function toPairs(params, prefix = "") {
 }
 
 /**
- * Percent-encodes all but commas and slashes, which are legal in a query and easier to read.
+ * Percent-encodes all but commas, colons and slashes, which are legal in a query and easier to read.
  * @param {[string, string][]} pairs
  */
 export function encodePairs(pairs) {
-  return new URLSearchParams(pairs).toString().replaceAll("%2C", ",").replaceAll("%2F", "/");
+  return new URLSearchParams(pairs)
+    .toString()
+    .replaceAll("%2C", ",")
+    .replaceAll("%2F", "/")
+    .replaceAll("%3A", ":");
 }
 
 /**
@@ -58,6 +73,14 @@ export const toSaved = (params) => ({
 /** @param {Params} params */
 export const withoutEmpty = (params) =>
   Object.fromEntries(Object.entries(params).filter(([, value]) => value !== ""));
+
+/**
+ * The parameters among `names`.
+ * @param {Params} params
+ * @param {string[]} names
+ */
+export const picked = (params, names) =>
+  Object.fromEntries(Object.entries(params).filter(([name]) => names.includes(name)));
 
 /**
  * The query that gives exactly `wanted`. It names everything, since the server drops parts of a

@@ -1,68 +1,85 @@
 // The controls of a raster, a mosaic, a cube or a clipped raster.
 
+import { bandLabel, channelsOf, presetsOf, usualBands } from "./bands.js";
+import { classControls } from "./classes.js";
 import { colourMap } from "./colours.js";
-import { cubeControls } from "./cube-style.js";
-import { channelsOf, encodesHeights, usualBands } from "./layers.js";
-import { withoutEmpty } from "./params.js";
-import { stretch } from "./stretch.js";
-import { folded, group, row } from "./widgets.js";
+import { report } from "./dialogs.js";
+import { h } from "./dom.js";
+import { encodesHeights, quotedName, uncut, variableOf } from "./layers.js";
+import { rangesOf } from "./measures.js";
+import { sceneControls } from "./scene-style.js";
+import { CHANNELS, givenRanges, stretch } from "./stretch.js";
+import { TERRAIN_SETTINGS, terrainControls } from "./terrain-style.js";
+import { roundedRange } from "./text.js";
+import { button, folded, group, row } from "./widgets.js";
 
 /** @typedef {import("./form.js").Form} Form */
 /** @typedef {import("./widgets.js").Options} Options */
 
-const CHANNELS = [
-  { name: "Red", ramp: "#d6504a" },
-  { name: "Green", ramp: "#3f9d5b" },
-  { name: "Blue", ramp: "#4380d4" },
-];
-const COLOURS = ["rescale", "colormap_name", "colormap", "color_formula"];
+const COLOURS = ["rescale", "colormap_name", "colormap", "classes", "color_formula"];
+/** What a new choice of bands replaces. */
+const OF_BANDS = ["bidx", "bands", "expression", "algorithm", ...TERRAIN_SETTINGS, ...COLOURS];
 const KERNELS = ["nearest", "bilinear", "cubic", "lanczos", "average", "mode"];
-const SELECTIONS = ["highest", "lowest", "mean", "median", "stdev", "count"];
 /** @type {Options} */
-const TERRAIN = [
-  ["", "None"],
-  ["hillshade", "Hillshade"],
-  ["relief", "Shaded relief"],
-  ["contours", "Contours"],
-  ["slope", "Slope"],
-  ["aspect", "Aspect"],
-  ["terrainrgb", "Terrain-RGB"],
-  ["terrarium", "Terrarium"],
+const MODES = [
+  ["single", "One band"],
+  ["colour", "Red, green and blue"],
+  ["maths", "Band maths"],
 ];
-/** @type {Record<string, Pair | undefined>} */
-const TERRAIN_RANGES = { hillshade: [0, 255], slope: [0, 90], aspect: [0, 360] };
+
+/** @param {Form} form */
+function presetButtons(form) {
+  const buttons = presetsOf(form.item.layer).map(([name, params]) => {
+    const preset = button(name, () => form.set(params, OF_BANDS), "small");
+    form.watch(
+      () => channelsOf(form.item).map(({ bidx, expression }) => bidx ?? expression),
+      (shown) => (preset.ariaPressed = `${shown.join() === (params.bidx ?? params.expression)}`),
+    );
+    return preset;
+  });
+  const properties = { className: "buttons", role: "group", ariaLabel: "Presets" };
+  return buttons.length > 1 && h("div", properties, ...buttons);
+}
+
+/**
+ * Shows another band in one channel. The other channels keep their ranges.
+ * @param {Form} form
+ * @param {number} channel
+ * @param {string[]} bands
+ */
+async function changeBand(form, channel, bands) {
+  const given = givenRanges(form);
+  const changes = { bidx: bands.join(), bands: "", rescale: "" };
+  if (given.length && bands.length > 1) {
+    const automatic = roundedRange((await rangesOf(form.item, changes))[channel]);
+    const ranges = bands.map((_, at) => (at === channel ? automatic : (given[at] ?? given[0])));
+    changes.rescale = ranges.join(";");
+  }
+  form.set(changes);
+}
 
 /** @param {Form} form */
 function bandControls(form) {
   const { item } = form;
-  const bands = item.layer.bands ?? [];
+  const { bands = [] } = item.layer;
   const usual = usualBands(item.layer);
   /** @type {Options} */
-  const list = bands.map(({ index, name, colorinterp }) => {
-    const known = name === `b${index}` ? colorinterp : name;
-    return [`${index}`, known && known !== "undefined" ? `${index}: ${known}` : `${index}`];
-  });
-  const chosen = () => channelsOf(item).map(({ bidx }) => bidx ?? "1");
+  const list = bands.map((band) => [`${band.index}`, bandLabel(band)]);
+  const chosen = () => channelsOf(item).map(({ bidx, bands }) => bidx ?? bands ?? "1");
   const mode = () => (form.get("expression") ? "maths" : chosen().length > 1 ? "colour" : "single");
-  /** @type {Record<string, Params>} */
+  const first = () => quotedName(variableOf(item)?.name ?? bands[Number(usual[0]) - 1].name);
+  /** @type {Record<string, () => Params>} */
   const starts = {
-    single: usual.length === 1 ? {} : { bidx: usual[0] },
-    colour: usual.length === 3 ? {} : { bidx: "1,2,1" },
-    maths: { expression: usual.length > 1 ? "(b2-b1)/(b2+b1)" : "b1" },
+    single: () => ({ bidx: usual.length === 1 ? "" : usual[0] }),
+    colour: () => ({ bidx: usual.length === 3 ? "" : "1,2,1" }),
+    maths: () => ({ expression: first() }),
   };
-  /** @type {Options} */
-  const modes = [
-    ["single", "One band"],
-    ["colour", "Red, green and blue"],
-    ["maths", "Band maths"],
-  ];
-  const offered = modes.filter(([name]) => name !== "colour" || bands.length > 1);
-  const cleared = ["bidx", "expression", "algorithm", "algorithm_params", ...COLOURS];
+  const offered = MODES.filter(([name]) => name !== "colour" || bands.length > 1);
   /** @type {(label: string, channel: number) => HTMLElement} */
   const band = (label, channel) => {
     const write = (/** @type {string} */ index) => {
-      const bidx = chosen().map((current, at) => (at === channel ? index : current));
-      form.set({ bidx: bidx.join() }, ["rescale"]);
+      const all = chosen().map((current, at) => (at === channel ? index : current));
+      changeBand(form, channel, all).catch(report);
     };
     return form.choice(
       label,
@@ -71,96 +88,59 @@ function bandControls(form) {
       write,
     );
   };
+  const names = (uncut(item.layer).variables ?? bands).slice(0, 24).map(({ name }) => name);
   return [
+    presetButtons(form),
     form.choice(
       "Show",
       () => offered,
       mode,
-      (name) => form.set(starts[name], cleared),
+      (name) => form.set(starts[name](), OF_BANDS),
     ),
     form.when(() => mode() === "single" && bands.length > 1, band("Band", 0)),
     form.when(() => mode() === "colour", row(...CHANNELS.map(({ name }, at) => band(name, at)))),
-    form.when(() => mode() === "maths", form.text("Expression", "expression", "b1", ["rescale"])),
+    form.when(
+      () => mode() === "maths",
+      form.text("Expression", "expression", "b1", ["rescale"]),
+      h("p", { className: "hint" }, `It can use ${names.map(quotedName).join(", ")}.`),
+    ),
   ];
-}
-
-/** @param {Form} form */
-function terrainControls(form) {
-  const settings = () => {
-    try {
-      return { ...JSON.parse(form.get("algorithm_params")) };
-    } catch {
-      return {};
-    }
-  };
-  /** @type {(label: string, name: string, usual: number, scale: Parameters<Form["slider"]>[1]) => HTMLElement} */
-  const setting = (label, name, usual, scale) =>
-    form.slider(
-      label,
-      scale,
-      () => Number(settings()[name] ?? usual),
-      (value) => form.set({ algorithm_params: JSON.stringify({ ...settings(), [name]: value }) }),
-    );
-  return form.when(
-    () => channelsOf(form.item).length === 1,
-    form.select("Terrain", "algorithm", TERRAIN, ["algorithm_params", ...COLOURS]),
-    form.when(
-      () => ["hillshade", "relief"].includes(form.get("algorithm")),
-      setting("Sun direction", "azimuth", 315, { min: 0, max: 360, step: 5, unit: "°" }),
-      setting("Sun height", "angle_altitude", 45, { min: 5, max: 90, step: 5, unit: "°" }),
-    ),
-    form.when(
-      () => ["hillshade", "relief", "slope"].includes(form.get("algorithm")),
-      setting("Exaggeration", "z_exaggeration", 1, { min: 0.5, max: 10, step: 0.5, unit: "×" }),
-    ),
-  );
-}
-
-/**
- * @param {Form} form
- * @returns {import("./stretch.js").Channel[]}
- */
-function stretchedChannels(form) {
-  const { layer } = form.item;
-  if (form.get("algorithm")) {
-    const usual = TERRAIN_RANGES[form.get("algorithm")];
-    return usual ? [{ name: "", ramp: "gray", usual }] : [];
-  }
-  const names = ["nodata", "unscale", "variable", "sel"];
-  const reading = withoutEmpty(Object.fromEntries(names.map((name) => [name, form.get(name)])));
-  const isBytes =
-    layer.dtype === "uint8" && !layer.variables && !reading.unscale && !form.get("expression");
-  const channels = channelsOf(form.item).slice(0, CHANNELS.length);
-  return channels.map((values, index) => ({
-    ...(channels.length > 1 ? CHANNELS[index] : { name: "", ramp: "gray" }),
-    // A clipped raster is coloured as the whole one is.
-    measure: { key: layer.left ?? layer.id, query: { ...values, ...reading } },
-    usual: isBytes ? [0, 255] : undefined,
-  }));
 }
 
 /** @param {Form} form */
 export function rasterStyle(form) {
   const { item } = form;
-  const isSingle = () => channelsOf(item).length === 1;
+  const { bands = [], nodata } = item.layer;
+  const isColoured = () => !encodesHeights(item);
+  const isSingle = () => isColoured() && channelsOf(item).length === 1;
   const colours = group(
     "Colours",
-    form.when(isSingle, colourMap(form)),
-    stretch(form, () => stretchedChannels(form)),
+    colourMap(form, isSingle),
+    classControls(form, isSingle),
+    stretch(form, isColoured),
   );
   const more = folded(
     "More options",
+    form.text("Hide pixels where", "mask", `${quotedName(bands[0].name)} < 0`),
     row(
-      form.select("Resampling", "resampling", [["", "Default"], ...KERNELS]),
-      form.text("No-data value", "nodata", `${item.layer.nodata ?? "none"}`),
+      form.select("Resampling", "resampling", [["", "Automatic"], ...KERNELS]),
+      form.text("Nodata value", "nodata", `${nodata ?? "none"}`),
     ),
-    item.layer.kind === "mosaic" &&
-      form.select("Where files overlap", "pixel_selection", [["", "first"], ...SELECTIONS]),
-    form.text("Colour formula", "color_formula", "gamma RGB 1.2, saturation 1.1"),
-    form.when(isSingle, form.text("Classes", "colormap", '{"1": "#f00"}', ["colormap_name"])),
-    form.check("Apply the file's scale and offset", "unscale", ["rescale"]),
+    form.when(isColoured, form.text("Colour formula", "color_formula", "gamma RGB 1.2")),
+    form.when(
+      isSingle,
+      form.text("Colour list", "colormap", '{"1": "#f00"}', ["colormap_name", "classes"]),
+    ),
+    bands.some(({ scale, offset }) => scale !== 1 || offset !== 0) &&
+      form.check("Apply the file's scale and offset", "unscale", ["rescale"]),
+    bands.some(({ colorinterp }) => colorinterp === "alpha") &&
+      form.toggle(
+        "The alpha band is data",
+        () => form.get("alpha") === "none",
+        (isOn) => form.set({ alpha: isOn ? "none" : "" }),
+      ),
   );
-  const values = group("Values", ...bandControls(form), terrainControls(form));
-  const main = [cubeControls(form), values, form.when(() => !encodesHeights(item), colours)];
-  return { main, more };
+  const terrain = form.when(() => channelsOf(item).length === 1, ...terrainControls(form, COLOURS));
+  const values = group("Values", ...bandControls(form), terrain);
+  return { main: [sceneControls(form), values, form.when(isColoured, colours)], more };
 }

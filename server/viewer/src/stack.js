@@ -63,7 +63,8 @@ function stackRow(item, index) {
 }
 
 export function showStack() {
-  const rows = () => state.items.map((item) => [item.key, item.visible, status(item)]);
+  const rows = () =>
+    state.items.map((item) => [item.key, item.visible, titleOf(item), status(item)]);
   const draw = () => {
     fill(byId("stack"), ...state.items.map(stackRow).reverse());
     fill(byId("stack-note"), !state.items.length && hint("Nothing yet. Pick a layer below."));

@@ -1,7 +1,16 @@
 // What the page shows. Every change goes through `changed`, and each part redraws what differs.
 
-import { read, request } from "./api.js";
-import { fromSaved, queryFor, withoutEmpty } from "./params.js";
+import { read, request, Unreachable } from "./api.js";
+import {
+  fromSaved,
+  OVERLAY_SETTINGS,
+  picked,
+  queryFor,
+  SIDE_FILTERS,
+  withoutEmpty,
+} from "./params.js";
+
+const MAX_RETRY_SECONDS = 8;
 
 export const state = {
   /** Why the server's layers could not be listed. */
@@ -9,6 +18,8 @@ export const state = {
   isLoaded: false,
   /** @type {"open" | "token" | "closed"} */
   writes: "open",
+  /** Whether the token allows reading values and features, beside pictures. */
+  readsData: true,
   /** @type {Map<string, Layer>} */
   layers: new Map(),
   /** @type {Layer[]} Those with no geometry, which cannot go on the map. */
@@ -24,6 +35,10 @@ export const state = {
   grid: "WebMercatorQuad",
   /** @type {{zoom: number, lon: number, lat: number} | undefined} */
   view: undefined,
+  /** Under the layers: `world`, `none`, `address` for the user's own tiles, or `layer:ID`. */
+  base: "world",
+  /** @type {[left: string, right: string] | undefined} Two items' keys, or a key and `@DATE`. */
+  swipe: undefined,
 };
 
 /** @type {(() => void)[]} */
@@ -47,7 +62,7 @@ export const isUnsaved = (key) => key.includes("/");
 
 /** @param {string} key */
 export const pathOf = (key) =>
-  `/${isUnsaved(key) ? "overlay" : "layers"}/${key.split("/").map(encodeURIComponent).join("/")}`;
+  `/${isUnsaved(key) ? "overlay" : "layers"}/${key.split("/", 3).map(encodeURIComponent).join("/")}`;
 
 /**
  * @param {string} key
@@ -64,6 +79,21 @@ export async function catchUp() {
   if (JSON.stringify(layers) !== JSON.stringify(listed)) await refresh();
 }
 
+let isWaitingForServer = false;
+
+/** Waits for a server that has gone to return, and then draws everything anew. */
+export async function refreshOnReturn() {
+  if (isWaitingForServer) return;
+  isWaitingForServer = true;
+  for (let seconds = 1; isWaitingForServer; seconds = Math.min(2 * seconds, MAX_RETRY_SECONDS)) {
+    await new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+    isWaitingForServer = await refresh().then(
+      () => false,
+      (error) => error instanceof Unreachable,
+    );
+  }
+}
+
 /** Reads the list of layers again. What is on the map follows it. */
 export async function refresh() {
   listed = (await read("/layers")).layers;
@@ -73,7 +103,7 @@ export async function refresh() {
   state.tables = served.filter(({ kind }) => kind === "table");
   state.broken = listed.flatMap((layer) => ("error" in layer ? [layer] : []));
   const exists = (/** @type {Item} */ { key }) =>
-    (isUnsaved(key) ? key.split("/").slice(1) : [key]).every((id) => state.layers.has(id));
+    (isUnsaved(key) ? key.split("/").slice(1, 3) : [key]).every((id) => state.layers.has(id));
   for (const item of state.items.filter(exists)) {
     // If an overlay's side was replaced by an unsuitable layer, its tiles report the error.
     item.layer = await describe(item.key).catch(() => item.layer);
@@ -109,14 +139,22 @@ export function show(key, layer, query) {
 }
 
 /**
- * @param {Item} item
- * @returns {Params}
+ * What an overlay takes from its definition and its sides: their filters, and a raster's style.
+ * @param {Layer} layer
  */
-function savedStyle({ layer }) {
-  // A clipped raster starts from the raster's own style.
-  const inherited = layer.bands && state.layers.get(layer.left ?? "")?.style;
-  return fromSaved({ ...inherited, ...layer.style });
+function inheritedStyle(layer) {
+  if (layer.kind !== "overlay") return {};
+  const sides = [layer.left, layer.right].map((id) => fromSaved(state.layers.get(id ?? "")?.style));
+  const [left, right] = SIDE_FILTERS.map(
+    (name, at) => Reflect.get(layer, name) ?? sides[at].filter ?? "",
+  );
+  const ofLeft = layer.bands ? { ...sides[0], filter: "" } : { "left.filter": left };
+  return /** @type {Params} */ ({ ...ofLeft, "right.filter": right });
 }
+
+/** @param {Item} item */
+const savedStyle = ({ layer }) =>
+  withoutEmpty({ ...inheritedStyle(layer), ...fromSaved(layer.style) });
 
 /**
  * The style that is in effect.
@@ -125,10 +163,38 @@ function savedStyle({ layer }) {
 export const styleOf = (item) => withoutEmpty({ ...savedStyle(item), ...item.query });
 
 /**
+ * The style to save. A side's filter is in it only if it differs from that layer's, even if empty.
+ * @param {Item} item
+ */
+export function styleToSave(item) {
+  const [style, inherited] = [styleOf(item), inheritedStyle(item.layer)];
+  for (const name of SIDE_FILTERS) {
+    style[name] ??= "";
+    if (style[name] === (inherited[name] ?? "")) delete style[name];
+  }
+  return style;
+}
+
+/**
+ * The parameters that choose an item's features, for the routes that ignore a saved style.
+ * @param {Item} item
+ */
+export const selectionOf = (item) =>
+  picked({ ...styleOf(item), ...item.query }, ["filter", ...OVERLAY_SETTINGS]);
+
+/**
+ * The query that an item would have after some changes.
+ * @param {Item} item
+ * @param {Params} changes An empty value removes a parameter.
+ */
+export const queryWith = (item, changes) =>
+  queryFor(withoutEmpty({ ...styleOf(item), ...changes }), savedStyle(item));
+
+/**
  * @param {Item} item
  * @param {Params} changes An empty value removes a parameter.
  */
 export function restyle(item, changes) {
-  item.query = queryFor(withoutEmpty({ ...styleOf(item), ...changes }), savedStyle(item));
+  item.query = queryWith(item, changes);
   changed();
 }

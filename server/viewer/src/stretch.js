@@ -1,65 +1,51 @@
 // The range of values that the colours span, chosen on a histogram for each channel.
 
-import { request } from "./api.js";
-import { rampColours } from "./colours.js";
 import { reason } from "./dialogs.js";
 import { fill, h, svg } from "./dom.js";
-import { shortNumber } from "./layers.js";
-import { toQuery } from "./params.js";
-import { pathOf, state } from "./state.js";
+import { legendOf, legendPath, measuresOf, rangesOf, statisticsOf } from "./measures.js";
+import { state } from "./state.js";
+import { roundedRange } from "./text.js";
 import { button, field, hint, row } from "./widgets.js";
 
 /** @typedef {import("./form.js").Form} Form */
 
-/**
- * @typedef {object} Channel
- * @property {string} name Empty for the only one.
- * @property {{key: string, query: Params}} [measure] What gives its statistics, if anything does.
- * @property {Pair} [usual] Its range without `rescale`, if not the 2nd to the 98th percentile.
- * @property {string} ramp What colours it without a colour map: a ramp, or a CSS colour.
- */
-
-const BINS = 56;
 const STEPS = 200;
-/** Plenty for a histogram, and quick on a large layer. */
-const SAMPLING = { histogram_bins: `${BINS}`, max_size: "1024" };
-
-/** @type {Map<string, Statistics>} */
-const measured = new Map();
-
-/** @param {{key: string, query: Params}} source */
-async function measure({ key, query }) {
-  const path = `${pathOf(key)}/statistics${toQuery({ ...query, ...SAMPLING })}`;
-  const identity = `${state.revision}${path}`;
-  const found = measured.get(identity) ?? Object.values(await (await request(path)).json())[0];
-  measured.set(identity, found);
-  return /** @type {Statistics} */ (found);
-}
+/** A number of more characters than this was computed, and is shown rounded. */
+const MAX_TYPED_LENGTH = 10;
+export const CHANNELS = [
+  { name: "Red", colour: "#d6504a" },
+  { name: "Green", colour: "#3f9d5b" },
+  { name: "Blue", colour: "#4380d4" },
+];
 
 /** One channel's histogram, handles and numbers. */
 class Range {
   /** @type {Statistics | undefined} */
   statistics;
   /** @type {Pair | undefined} */
-  #given;
-  #ramp = "";
+  inUse;
+  #colours = ["#888888"];
   #plot = h("div", { className: "plot" });
+  #fault = h("p", { className: "fault", role: "alert", hidden: true });
+  /** @type {HTMLInputElement | undefined} The box that someone is typing in. */
+  #edited;
   #handles;
   #numbers;
 
   /**
-   * @param {Channel} channel
+   * @param {string} channel Empty for the only one.
+   * @param {import("./measures.js").Measure | undefined} measure
    * @param {(range: Pair) => void} choose
    */
-  constructor(channel, choose) {
-    this.channel = channel;
-    const names = ["minimum", "maximum"].map((end) => `${channel.name} ${end}`.trim());
+  constructor(channel, measure, choose) {
+    const names = ["minimum", "maximum"].map((end) => `${channel} ${end}`.trim());
     const labels = names.map((name) => name[0].toUpperCase() + name.slice(1));
-    /** @type {(end: number, value: number) => void} */
+    /** @type {(end: number, value: number) => boolean} */
     const move = (end, value) => {
-      const other = this.range()?.[1 - end] ?? this.#numbers[1 - end].valueAsNumber;
-      if (!Number.isFinite(value + other) || value === other) return;
-      choose(end ? [other, value] : [value, other]);
+      const other = this.inUse?.[1 - end] ?? this.#numbers[1 - end].valueAsNumber;
+      const isRange = Number.isFinite(value + other) && value !== other;
+      if (isRange) choose(end ? [other, value] : [value, other]);
+      return isRange;
     };
     this.#handles = names.map((name, end) => {
       const handle = h("input", { type: "range", max: `${STEPS}`, ariaLabel: `Slide the ${name}` });
@@ -68,34 +54,32 @@ class Range {
     });
     this.#numbers = labels.map((_, end) => {
       const input = h("input", { type: "number", step: "any" });
-      input.onchange = () => move(end, input.valueAsNumber);
+      input.oninput = () => (this.#edited = input);
+      input.onchange = () => {
+        this.#edited = undefined;
+        this.#fault.hidden = move(end, input.valueAsNumber);
+        this.show(this.inUse, this.#colours);
+      };
       return input;
     });
+    this.#fault.textContent = "The minimum and the maximum must be two different numbers.";
     const numbers = row(...this.#numbers.map((input, end) => field(labels[end], input)));
-    this.element = h("div", { className: "part" }, channel.measure && this.#plot, numbers);
-    if (channel.measure) this.#load(channel.measure);
+    this.element = h("div", { className: "part" }, measure && this.#plot, numbers, this.#fault);
+    if (measure) this.#load(measure);
   }
 
-  /** @param {{key: string, query: Params}} source */
-  async #load(source) {
+  /** @param {import("./measures.js").Measure} measure */
+  async #load(measure) {
     fill(this.#plot, hint("Measuring…"));
     try {
-      const statistics = await measure(source);
+      const statistics = await statisticsOf(measure);
       if (typeof statistics.min !== "number") return fill(this.#plot, hint("There are no values."));
       this.statistics = statistics;
       fill(this.#plot, svg("svg", {}), ...this.#handles);
-      this.show(this.#given, this.#ramp);
+      this.show(this.inUse, this.#colours);
     } catch (error) {
       fill(this.#plot, h("p", { className: "fault" }, reason(error)));
     }
-  }
-
-  /** @returns {Pair | undefined} */
-  range() {
-    const stats = this.statistics;
-    return (
-      this.#given ?? this.channel.usual ?? (stats && [stats.percentile_2, stats.percentile_98])
-    );
   }
 
   /** @returns {Pair} */
@@ -104,29 +88,23 @@ class Range {
     return [edges[0], edges[edges.length - 1]];
   }
 
-  /**
-   * Rounded to about a thousandth of the span.
-   * @param {number} share
-   */
+  /** @param {number} share */
   #valueAt(share) {
     const [low, high] = this.#span();
-    const unit = 10 ** (Math.floor(Math.log10(high - low)) - 3);
-    return Number((Math.round((low + share * (high - low)) / unit) * unit).toPrecision(12));
+    return roundedRange([low + share * (high - low), 0], high - low)[0];
   }
 
   /**
-   * @param {Pair | undefined} given
-   * @param {string} ramp
+   * @param {Pair | undefined} range
+   * @param {string[]} colours
    */
-  show(given, ramp) {
-    [this.#given, this.#ramp] = [given, ramp];
-    const range = this.range();
+  show(range, colours) {
+    [this.inUse, this.#colours] = [range, colours];
     if (!range) return;
     const [low, high] = this.#span();
     range.forEach((value, end) => {
-      const text = given ? `${value}` : shortNumber(value);
-      // Someone may be typing there while the histogram arrives.
-      if (given || document.activeElement !== this.#numbers[end]) this.#numbers[end].value = text;
+      const text = `${`${value}`.length > MAX_TYPED_LENGTH ? roundedRange(range)[end] : value}`;
+      if (this.#edited !== this.#numbers[end]) this.#numbers[end].value = text;
       this.#handles[end].value = `${((value - low) / (high - low)) * STEPS}`;
       this.#handles[end].ariaValueText = text;
     });
@@ -136,11 +114,10 @@ class Range {
   /** @param {Pair} range */
   #bars([from, to]) {
     const [counts, edges] = this.statistics?.histogram ?? [[], []];
-    const colours = rampColours(this.#ramp || this.channel.ramp);
     const tallest = Math.max(...counts, 1);
     const bars = counts.map((count, bin) => {
       const share = ((edges[bin] + edges[bin + 1]) / 2 - from) / (to - from);
-      const colour = colours[Math.round(share * (colours.length - 1))] ?? this.channel.ramp;
+      const colour = this.#colours[Math.round(share * (this.#colours.length - 1))] ?? "";
       // A square root keeps rare values visible beside a common one.
       const height = Math.sqrt(count / tallest);
       const look = { fill: colour, class: share >= 0 && share <= 1 ? "" : "outside" };
@@ -152,56 +129,86 @@ class Range {
 }
 
 /**
+ * The ranges that a style gives, one for all channels or one for each.
  * @param {Form} form
- * @param {() => Channel[]} channels
  */
-export function stretch(form, channels) {
+export function givenRanges(form) {
+  const pairs = form.get("rescale").split(";");
+  const numbers = pairs.map((text) => text.replace(/[[\]]/g, "").split(",").map(parseFloat));
+  return /** @type {Pair[]} */ (numbers.filter(([low, high]) => Number.isFinite(low + high)));
+}
+
+/**
+ * The boxes show the range in use. Where the style gives none, that is the one in its legend.
+ * @param {Form} form
+ * @param {() => unknown} applies
+ */
+export function stretch(form, applies) {
+  const { item } = form;
   const holder = h("div", { className: "part" });
   /** @type {Range[]} */
   let ranges = [];
+  /** @type {{ranges: Pair[], colours?: string[]}} */
+  const none = { ranges: [] };
+  /** What the server chooses by itself. */
+  let automatic = none;
 
   /** @param {(range: Range) => Pair | undefined} pick */
   const write = (pick) => {
-    const picked = ranges.map(pick);
-    const any = picked.find(Boolean);
-    if (any) form.set({ rescale: picked.map((pair) => (pair ?? any).join()).join(";") });
+    const picked = ranges.map((range) => pick(range) ?? range.inUse);
+    if (picked.every(Boolean)) form.set({ rescale: picked.join(";") });
   };
   const show = () => {
-    const pairs = form
-      .get("rescale")
-      .split(";")
-      .map((text) => text.split(",").map(parseFloat));
+    const given = givenRanges(form);
+    const inUse = given.length ? given : automatic.ranges;
+    holder.hidden = !inUse.length || !ranges.length;
     ranges.forEach((range, index) => {
-      const [low, high] = pairs[index] ?? pairs[0];
-      range.show(Number.isFinite(low + high) ? [low, high] : undefined, form.get("colormap_name"));
+      const colours = ranges.length > 1 ? [CHANNELS[index].colour] : automatic.colours;
+      range.show(inUse[index] ?? inUse[0], colours ?? ["#888888"]);
     });
   };
-  /** @type {(label: string, ends: (stats: Statistics) => number[]) => HTMLElement} */
+  /** @type {(label: string, ends: (stats: Statistics) => Pair) => HTMLElement} */
   const preset = (label, ends) => {
     const pick = (/** @type {Range} */ { statistics }) => {
-      const [low, high] = statistics ? ends(statistics).map((end) => +shortNumber(end)) : [];
-      return low === high ? undefined : /** @type {Pair} */ ([low, high]);
+      const pair = statistics && roundedRange(ends(statistics));
+      return pair?.[0] === pair?.[1] ? undefined : pair;
     };
     return button(label, () => write(pick), "small");
   };
 
-  form.watch(channels, (list) => {
-    ranges = list.map((channel, index) => {
-      const choose = (/** @type {Pair} */ pair) =>
-        write((other) => (other === ranges[index] ? pair : other.range()));
-      return new Range(channel, choose);
-    });
-    const isMeasured = list.some((channel) => channel.measure);
-    const presets = h(
-      "div",
-      { className: "buttons" },
-      button("Automatic", () => form.set({ rescale: "" }), "small"),
-      isMeasured && preset("2 to 98%", (stats) => [stats.percentile_2, stats.percentile_98]),
-      isMeasured && preset("Full range", (stats) => [stats.min ?? 0, stats.max]),
-    );
-    fill(holder, ...ranges.map((range) => range.element), list.length > 0 && presets);
-    show();
+  form.watch(
+    () => (applies() ? measuresOf(item) : []),
+    (measures) => {
+      ranges = measures.map((measure, index) => {
+        const choose = (/** @type {Pair} */ pair) =>
+          write((other) => (other === ranges[index] ? pair : undefined));
+        return new Range(measures.length > 1 ? CHANNELS[index].name : "", measure, choose);
+      });
+      const presets = h(
+        "div",
+        { className: "buttons" },
+        button("Automatic", () => form.set({ rescale: "" }), "small"),
+        measures[0] && preset("2 to 98%", (stats) => [stats.percentile_2, stats.percentile_98]),
+        measures[0] && preset("Full range", (stats) => [stats.min ?? 0, stats.max]),
+      );
+      fill(holder, ...ranges.map((range) => range.element), presets);
+      show();
+    },
+  );
+  const unstretched = { rescale: "" };
+  const readAutomatic = async () => ({
+    ranges: (await rangesOf(item, unstretched)).map((range) => roundedRange(range)),
+    colours: (await legendOf(item, unstretched)).ramp?.colors,
   });
-  form.watch(() => [form.get("rescale"), form.get("colormap_name")], show);
+  form.follow(
+    () => applies() && ranges.length > 0 && [state.revision, legendPath(item, unstretched)],
+    // The layer's tiles report a style that has no legend.
+    async (wanted) => (wanted ? readAutomatic().catch(() => none) : none),
+    (found) => {
+      automatic = found;
+      show();
+    },
+  );
+  form.watch(() => form.get("rescale"), show);
   return holder;
 }

@@ -38,6 +38,8 @@ function picturePath({ id, kind, bounds: [west, south, east, north], links }) {
  * @param {Layer} layer
  */
 async function load(element, layer) {
+  // A search may have taken the row away while it waited.
+  if (!element.isConnected) return observer.observe(element);
   try {
     const src = URL.createObjectURL(await (await request(picturePath(layer))).blob());
     const image = h("img", { src, alt: "" });
@@ -48,6 +50,7 @@ async function load(element, layer) {
   }
 }
 
+/** @type {IntersectionObserver} */
 const observer = new IntersectionObserver((entries) => {
   for (const { target, isIntersecting } of entries) {
     const layer = waiting.get(target);

@@ -1,7 +1,7 @@
 // The access token. It lasts as long as the tab, and never enters the address bar.
 
 import { ask } from "./dialogs.js";
-import { h } from "./dom.js";
+import { byId, h } from "./dom.js";
 import { field, hint } from "./widgets.js";
 
 /** Several servers may share an origin under different prefixes. */
@@ -10,6 +10,7 @@ const KEY = `tilery-token ${new URL("..", import.meta.url).pathname}`;
 const FORM = /^[ -~]+$/;
 
 let current = "";
+let isSignInOffered = false;
 /** @type {Promise<boolean> | undefined} */
 let asking;
 
@@ -18,6 +19,7 @@ export const token = () => current;
 /** @param {string} value */
 export function keepToken(value) {
   current = value;
+  showAccount();
   try {
     sessionStorage.setItem(KEY, value);
   } catch {
@@ -42,20 +44,41 @@ export function restoreToken() {
 
 /**
  * Prompts for a token, and returns whether one was entered. Concurrent requests share one prompt.
- * @param {string} why
+ * @param {string} purpose
+ * @param {boolean} [wasRefused] Whether the token that was just entered is wrong.
  */
-export function askForToken(why) {
+export function askForToken(purpose, wasRefused = false) {
   if (asking) return asking;
   const input = h("input", { type: "password", required: true, autocomplete: "off" });
   const accept = () => {
     if (!FORM.test(input.value.trim())) throw new Error("A token has only ASCII characters.");
     keepToken(input.value.trim());
   };
+  const refusal = `That token does not let you ${purpose}. Check it, and try again.`;
   asking = ask(
-    { title: "This needs a token", action: "Continue", accept },
-    h("p", { className: "reason" }, why),
+    { title: "Sign in", action: "Continue", accept },
+    wasRefused
+      ? h("p", { className: "fault", role: "alert" }, refusal)
+      : h("p", {}, `You need ${current ? "another" : "a"} token to ${purpose}.`),
     field("Token", input),
-    hint("It is kept until this tab is closed."),
+    hint("Whoever runs this server has it. It is kept until you sign out or close this tab."),
   ).finally(() => (asking = undefined));
   return asking;
+}
+
+/**
+ * Shows the button that signs out, or that signs in if a token would be of use.
+ * @param {boolean} [takesToken]
+ */
+export function showAccount(takesToken = isSignInOffered) {
+  isSignInOffered = takesToken;
+  const account = byId("account");
+  account.hidden = !current && !takesToken;
+  account.textContent = current ? "Sign out" : "Sign in";
+  account.onclick = async () => {
+    if (current) keepToken("");
+    else if (!(await askForToken("see more layers or make changes"))) return;
+    // Nothing that was fetched with the other token may stay on the page.
+    location.reload();
+  };
 }

@@ -1,15 +1,15 @@
 // Uploading files that are dropped on the page or picked.
 
 import { authorised, isAboutTakenId, Refusal, send } from "./api.js";
-import { ask, notify, reason, report } from "./dialogs.js";
+import { ask, reason, report } from "./dialogs.js";
 import { byId, h } from "./dom.js";
 import { freeId, isTaken, toId } from "./layers.js";
-import { zoomTo } from "./map.js";
-import { toQuery } from "./params.js";
-import { idInput } from "./saving.js";
-import { describe, pathOf, refresh, show, state, subscribe } from "./state.js";
+import { toQuery, withoutEmpty } from "./params.js";
+import { idInput, present } from "./saving.js";
+import { pathOf, refresh, state, subscribe } from "./state.js";
+import { asSentence } from "./text.js";
 import { askForToken, token } from "./token.js";
-import { field, hint, iconButton, textInput } from "./widgets.js";
+import { field, folded, hint, iconButton, textInput } from "./widgets.js";
 import { zip } from "./zip.js";
 
 /** The names of files that have sidecars, each with what follows the stem in the sidecars' names. */
@@ -24,6 +24,8 @@ const REMEDIES = [
   ["table", "Table", ""],
   ["encoding", "Encoding", "windows-1252"],
 ];
+
+/** @typedef {{id: string, title?: string, attribution?: string}} Replaced */
 
 /** Uploads go one at a time, so that their questions do too. */
 let queue = Promise.resolve();
@@ -74,56 +76,79 @@ async function chooseId(id) {
  * @param {Params} query
  */
 async function remedy(name, error, query) {
-  const isAbout = (/** @type {string[]} */ [parameter]) =>
-    reason(error).includes(`?${parameter}=`) || parameter in query;
-  const wanted = error instanceof Refusal && error.status < 500 ? REMEDIES.filter(isAbout) : [];
+  if (!(error instanceof Refusal) || error.status >= 500) throw error;
+  const { detail } = error;
+  if (detail.includes("?geometry=none") && !query.geometry) {
+    query.geometry = "none";
+    return ask(
+      { title: `${name} has no coordinates`, action: "Upload as a table" },
+      h(
+        "p",
+        {},
+        "It cannot go on the map by itself. As a table, it can be joined to a layer that has the same codes or names.",
+      ),
+      folded("What was found", hint(asSentence(detail.replace(/\.? To use it in a Join.*/s, "")))),
+    );
+  }
+  const wanted = REMEDIES.filter(
+    ([parameter]) => detail.includes(`?${parameter}=`) || parameter in query,
+  );
   if (!wanted.length) throw error;
   const fields = wanted.map(([parameter, label, placeholder]) => {
     const input = textInput({ placeholder, value: query[parameter] ?? "", required: true });
     input.oninput = () => (query[parameter] = input.value.trim());
     return field(label, input);
   });
-  const why = h("p", { className: "reason" }, reason(error));
-  return ask({ title: `${name} needs more`, action: "Upload" }, why, ...fields);
+  // The boxes say what the advice on a URL would, unless that lists the choices.
+  const clauses = detail.replace(/\?\w+= takes/, "it takes").split("; ");
+  const cause = clauses.filter((clause, at) => at === 0 || !/\?\w+=/.test(clause)).join("; ");
+  return ask(
+    { title: `${name} needs more`, action: "Upload" },
+    h("p", {}, asSentence(cause)),
+    ...fields,
+  );
 }
 
 /**
  * @param {File[]} parts
+ * @param {Replaced | undefined} replaced
  * @param {(share: number) => void} onProgress
  * @param {AbortSignal} signal
  */
-async function upload(parts, onProgress, signal) {
+async function upload(parts, replaced, onProgress, signal) {
   const stem = stemOf(parts[0]);
   // Asking first saves sending a large file only to have it refused.
   const lacksToken = state.writes === "token" && !token();
-  if (lacksToken && !(await askForToken("Uploading to this server needs its token."))) return;
-  let target = await chooseId(toId(stem));
+  if (lacksToken && !(await askForToken("make changes"))) return;
+  const suggestion = await toId(stem);
+  let target = replaced ? { id: replaced.id, mayReplace: true } : await chooseId(suggestion);
   if (!target) return;
   const body = parts.length > 1 ? await zip(parts) : parts[0];
   /** @type {Params} */
-  const query = {};
+  const query =
+    replaced && state.tables.some(({ id }) => id === replaced.id) ? { geometry: "none" } : {};
   for (;;) {
     const { id, mayReplace } = target;
-    const path = pathOf(id) + toQuery(id === toId(stem) ? { title: stem, ...query } : query);
+    // The title keeps a name that the id cannot spell, and tells two files of one name apart.
+    const own = id === suggestion ? stem : stem === suggestion ? "" : `${stem} (${id})`;
+    const { title = "", attribution = "" } = replaced ?? { title: own };
+    const path = pathOf(id) + toQuery(withoutEmpty({ title, attribution, ...query }));
     try {
       await authorised(() => send(path, body, { mayReplace, onProgress, signal }));
-      break;
+      return await present(id, mayReplace ? "replaced" : "uploaded");
     } catch (error) {
       if (isAboutTakenId(error)) target = await chooseId(id);
       else if (!(await remedy(stem, error, query))) return;
       if (!target) return;
     }
   }
-  const { id } = target;
-  await refresh();
-  const layer = await describe(id);
-  show(id, layer, {});
-  zoomTo(layer);
-  notify([`${layer.title} is uploaded.`, ...(layer.notes ?? [])].join(" "));
 }
 
-/** @param {File[]} parts */
-function enqueue(parts) {
+/**
+ * @param {File[]} parts
+ * @param {Replaced} [replaced]
+ */
+function enqueue(parts, replaced) {
   const { name } = parts[0];
   const cancelled = new AbortController();
   const bar = h("progress", { ariaLabel: `Upload of ${name}`, value: 0 });
@@ -145,7 +170,7 @@ function enqueue(parts) {
   };
   queue = queue
     .then(() =>
-      cancelled.signal.aborted ? undefined : upload(parts, onProgress, cancelled.signal),
+      cancelled.signal.aborted ? undefined : upload(parts, replaced, onProgress, cancelled.signal),
     )
     .catch((error) => {
       if (!cancelled.signal.aborted) report(`${name} was not uploaded: ${reason(error)}`);
@@ -156,7 +181,27 @@ function enqueue(parts) {
 /** @param {FileList | null | undefined} files */
 function accept(files) {
   if (state.writes === "closed") return report(CLOSED);
-  datasets([...(files ?? [])]).forEach(enqueue);
+  for (const parts of datasets([...(files ?? [])])) enqueue(parts);
+}
+
+/**
+ * Asks for a file, and puts it in a layer's place once the user confirms that.
+ * @param {Replaced} layer
+ */
+export function replaceLayer(layer) {
+  const picker = h("input", { type: "file", multiple: true, required: true });
+  const accept = () => {
+    const [parts, ...others] = datasets([...(picker.files ?? [])]);
+    if (others.length) throw new Error("Choose one file, with any sidecar files that it has.");
+    enqueue(parts, layer);
+  };
+  return ask(
+    { title: `Replace ${layer.title ?? layer.id}?`, action: "Replace", isDanger: true, accept },
+    field("New file", picker),
+    hint(
+      "The layer keeps its name, its addresses and its style. Its present data leaves the server for good.",
+    ),
+  );
 }
 
 export const pickFiles = () => byId("files").click();
@@ -169,10 +214,7 @@ export function acceptFiles() {
     accept(picker.files);
     picker.value = "";
   };
-  subscribe(() => {
-    opener.disabled = state.writes === "closed";
-    opener.title = opener.disabled ? CLOSED : "Or drop files anywhere on the page";
-  });
+  subscribe(() => (opener.hidden = state.writes === "closed"));
 
   const zone = byId("drop-zone");
   /** @type {(then: (event: DragEvent) => void) => (event: DragEvent) => void} */

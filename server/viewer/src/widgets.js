@@ -14,6 +14,13 @@ const ICONS = {
   shown: "M2 12q10-13 20 0q-10 13-20 0zM12 9.5a2.5 2.5 0 1 0 .01 0",
   hidden: "M3 10q9 10 18 0M6 13l-2 3M12 15v3M18 13l2 3",
   alert: "M12 4l9 16H3zM12 10v4M12 17v.1",
+  left: "M14 6l-6 6 6 6",
+  right: "M10 6l6 6-6 6",
+  play: "M8 5l11 7-11 7z",
+  pause: "M9 5v14M15 5v14",
+  swipe: "M12 3v18M8 9l-3 3 3 3M16 9l3 3-3 3",
+  table: "M4 5h16v14H4zM4 10h16M10 5v14",
+  download: "M12 4v11M7 11l5 5 5-5M5 20h14",
   layers: "M12 4l9 5-9 5-9-5zM3 14l9 5 9-5",
 };
 
@@ -69,6 +76,42 @@ export function options(list) {
     return h("option", { value }, label);
   });
 }
+
+/**
+ * @param {Options} list
+ * @param {string} [chosen] By default, the first.
+ */
+export function selectOf(list, chosen) {
+  const select = h("select");
+  refill(select, list, chosen);
+  return select;
+}
+
+/**
+ * Gives a list other options. It keeps its value if that is still among them.
+ * @param {HTMLSelectElement} select
+ * @param {Options} list
+ * @param {string} [chosen]
+ */
+export function refill(select, list, chosen = select.value) {
+  select.replaceChildren(...options(list));
+  if ([...select.options].some(({ value }) => value === chosen)) select.value = chosen;
+}
+
+/**
+ * @param {Layer[]} layers
+ * @returns {Options}
+ */
+export const layerOptions = (layers) =>
+  layers.map(({ id, title }) => [id, title === id ? id : `${title} (${id})`]);
+
+/** @param {[string, string][]} entries */
+export const facts = (entries) =>
+  h(
+    "dl",
+    { className: "facts" },
+    ...entries.flatMap(([name, text]) => [h("dt", {}, name), h("dd", {}, text)]),
+  );
 
 /** @param {Partial<Omit<HTMLInputElement, "style">>} [properties] */
 export function textInput(properties) {
