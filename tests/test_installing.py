@@ -10,13 +10,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 import rasterio
-from support import cases
+from support import cases, notebooks
 from support.programs import need, need_package
 from support.server import Layer, rgba, values
 
 ROOT = Path(__file__).parent.parent
 SITE = "lib/python3.12/site-packages"
 NVCOMP = f"{SITE}/nvidia/libnvcomp/lib64"
+on_the_wheel = pytest.mark.skipif(
+    "TILERY_INSTALLED_WHEEL" not in os.environ, reason="scripts/check-install runs it on the wheel"
+)
 
 
 def test_a_geotiff_is_served(start, write):
@@ -28,13 +31,24 @@ def test_a_geotiff_is_served(start, write):
     assert "<html" in server.get("/").text
 
 
-@pytest.mark.skipif(
-    "TILERY_INSTALLED_WHEEL" not in os.environ, reason="scripts/check-install runs it on the wheel"
-)
+@on_the_wheel
 def test_the_wheel_brings_the_map_library(start):
     server = start()
     assert "./viewer/ol.js" in server.get("/").text
     assert len(server.get("/viewer/ol.js").content) > 100_000
+
+
+@on_the_wheel
+def test_the_wheel_shows_a_raster_in_a_notebook(binary, write, tmp_path):
+    write(cases.bands(3))
+    cells = ["import tilery; print(tilery.__file__)", "tilery.add('raster.tif')"]
+    # With no environment activated, the module must find the program that came with it.
+    env = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin", "TILERY_BACKEND": "cpu"}
+    (module,), (shown,) = notebooks.run(cells, tmp_path, binary.parent / "python", env)
+    assert Path(module["text"].strip()).resolve().is_relative_to(binary.parent.parent)
+    assert (Path(module["text"].strip()).parent / "py.typed").exists()
+    assert np.array_equal(notebooks.picture(shown)[..., :3], cases.bands(3).transpose(1, 2, 0))
+    assert "/viewer/ol.js" in shown["data"]["text/html"]
 
 
 @pytest.fixture
