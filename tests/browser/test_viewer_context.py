@@ -50,8 +50,8 @@ def test_the_world_is_shown_and_a_small_layer_is_marked(stocked, visit):
     viewer.button("Zoom to dem").click()
     viewer.sees({NORTH_WEST: BLACK, SOUTH_EAST: WHITE})
     expect(viewer.button("Zoom to dem")).to_have_count(0)
-    # Milan is at 9.2°E, 45.47°N.
-    expect(page.locator("#locator")).to_have_text("100 km from Milan")
+    # Trento is 48 km east of the centre, and 64 km north.
+    expect(page.locator("#locator")).to_have_text("80 km from Trento")
 
 
 def test_a_layer_or_an_address_is_the_base_map_and_layers_can_be_swiped(

@@ -194,7 +194,26 @@ def test_a_write_asks_for_the_token(serve, visit, dem):
     viewer.button("Sign out").click()
     expect(viewer.button("Sign in")).to_be_visible()
     assert "the-write-token" not in viewer.page.evaluate("JSON.stringify(sessionStorage)")
-    viewer.claim_errors("status of 401")
+
+
+def test_a_key_gets_only_the_controls_that_it_may_use(serve, visit, dem, zones, tmp_path):
+    settings = tmp_path / "tilery.toml"
+    settings.write_text(
+        'public_layers = ["zones"]\n'
+        '[keys.guest]\ntoken = "the-token-of-a-guest"\nlayers = ["dem"]\nrights = ["tiles"]\n'
+    )
+    viewer = visit(f"{serve(dem, zones, '--config', settings).url}/#{VIEW}&layers=")
+    page = viewer.page
+    expect(page.locator("#catalog b")).to_have_text(["zones"])
+    viewer.button("Sign in").click()
+    viewer.enter("Token", "the-token-of-a-guest")
+    page.locator("#catalog").get_by_role("button", name="dem").click()
+    viewer.sees(GREYS)
+    page.mouse.click(*viewer.position(SOUTH_EAST))
+    expect(page.locator("#readout")).to_contain_text("but not its values")
+    expect(page.get_by_role("button", name=re.compile("Upload|Save style"))).to_have_count(0)
+    viewer.tab("Export")
+    expect(page.get_by_role("link")).to_have_text(["PNG"])
 
 
 def test_a_read_token_is_asked_for_or_taken_from_a_link(serve, visit, dem):
@@ -204,8 +223,8 @@ def test_a_read_token_is_asked_for_or_taken_from_a_link(serve, visit, dem):
     asked.sees(GREYS)
     asked.button("viridis").click()
     asked.button("Save style").click()
-    with asked.page.expect_response(lambda reply: reply.status == 401):
-        asked.enter("Token", "a-wrong-guess")
+    asked.enter("Token", "a-wrong-guess")
+    expect(asked.page.get_by_role("dialog")).to_contain_text("That token does not let you")
     asked.button("Cancel").click()
     expect(asked.page.locator("#notices")).to_contain_text("token")
     asked.button("Revert").click()

@@ -1,7 +1,7 @@
 // Requests to the server. A failure carries the server's own reason.
 
 import { inPageTerms } from "./text.js";
-import { askForToken, keepToken, token } from "./token.js";
+import { askForToken, PURPOSES, token } from "./token.js";
 
 /** This file is in viewer/ under the server's root, whatever prefix a proxy gives that. */
 const ROOT = new URL("..", import.meta.url).href.slice(0, -1);
@@ -70,19 +70,16 @@ export async function request(path, options = {}, retries = 2) {
  * Repeats an attempt for as long as it lacks a token and the user gives one.
  * @template T
  * @param {() => Promise<T>} attempt
- * @param {string} [purpose] What the token is for, as in "a token is needed to".
+ * @param {keyof typeof PURPOSES} [right] What the token must allow.
  */
-export async function authorised(attempt, purpose = "make changes") {
-  const earlier = token();
-  for (let isRepeat = false; ; isRepeat = true) {
+export async function authorised(attempt, right = "write") {
+  for (;;) {
     try {
       return await attempt();
     } catch (error) {
       if (!(error instanceof Refusal && error.status === 401)) throw error;
-      if (await askForToken(purpose, isRepeat)) continue;
-      // A wrong guess at the write token must not cost the read token.
-      keepToken(earlier);
-      throw new Error(`A token is needed to ${purpose}.`, { cause: error });
+      if (await askForToken(right)) continue;
+      throw new Error(`A token is needed to ${PURPOSES[right]}.`, { cause: error });
     }
   }
 }
@@ -99,8 +96,7 @@ export async function exactJson(reply) {
 }
 
 /** @param {string} path */
-export const read = async (path) =>
-  (await authorised(() => request(path), "see the layers")).json();
+export const read = async (path) => (await authorised(() => request(path), "tiles")).json();
 
 /**
  * @param {"PUT" | "PATCH" | "POST" | "DELETE"} method

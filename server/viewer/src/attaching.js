@@ -1,22 +1,24 @@
 // Dialogs that put another layer's data on features: a join by key, and a summary by zone.
 
 import { ask } from "./dialogs.js";
-import { hasLink, hasPolygons, isNumeric, layersOf } from "./layers.js";
+import { hasPolygons, hasValues, isNumeric, layersOf } from "./layers.js";
 import { defineLayer } from "./saving.js";
 import { state } from "./state.js";
 import { field, hint, layerOptions, refill, row, selectOf, textInput } from "./widgets.js";
 
-const readable = (/** @type {Layer[]} */ layers) =>
-  layers.filter((layer) => hasLink(layer, "statistics"));
 const joinable = () =>
-  readable(layersOf("vector")).filter(
-    (layer) => !layer.join && !layer.summary && layer.fields?.length,
-  );
+  layersOf("vector")
+    .filter(hasValues)
+    .filter((layer) => !layer.join && !layer.summary && layer.fields?.length);
 const tables = () => [...state.tables, ...joinable()];
 const zones = () =>
-  readable(layersOf("vector")).filter((layer) => hasPolygons(layer) && !layer.summary);
+  layersOf("vector")
+    .filter(hasValues)
+    .filter((layer) => hasPolygons(layer) && !layer.summary);
 const measurable = () =>
-  readable(layersOf("vector", "raster", "mosaic", "cube")).filter((layer) => !layer.summary);
+  layersOf("vector", "raster", "mosaic", "cube")
+    .filter(hasValues)
+    .filter((layer) => !layer.summary);
 
 export const canJoin = () => joinable().length > 0 && tables().length > 1;
 export const canSummarise = () => zones().length > 0 && measurable().length > 1;

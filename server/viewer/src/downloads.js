@@ -3,10 +3,10 @@
 import { address, authorised, request } from "./api.js";
 import { notify, report } from "./dialogs.js";
 import { h } from "./dom.js";
-import { hasLink } from "./layers.js";
+import { hasLink, hasValues } from "./layers.js";
 import { viewBounds, viewWindow } from "./map.js";
 import { toQuery } from "./params.js";
-import { pathOf, selectionOf, state, styleOf } from "./state.js";
+import { pathOf, selectionOf, styleOf } from "./state.js";
 import { token } from "./token.js";
 import { field, group, hint, selectOf } from "./widgets.js";
 
@@ -24,7 +24,7 @@ const PICTURE_SIDE = 2048;
  */
 async function fetchAndSave(path, usualName) {
   notify("The download is being prepared.");
-  const reply = await authorised(() => request(path), "download this");
+  const reply = await authorised(() => request(path), "tiles");
   const name = /filename="([^"]+)"/.exec(reply.headers.get("Content-Disposition") ?? "")?.[1];
   const href = URL.createObjectURL(await reply.blob());
   h("a", { href, download: name ?? usualName }).click();
@@ -78,12 +78,12 @@ export function downloads(form) {
     };
     return downloadLink(label, path, `${layer.id}.${extension}`);
   };
-  const hasValues = () => state.readsData && (layer.bands || styleOf(item).merge);
+  const hasPixels = () => hasValues(layer) && (layer.bands || styleOf(item).merge);
   const isDrawn = layer.kind !== "archive";
   const links = [
     hasLink(layer, "features") && features("GeoJSON", "geojson"),
     hasLink(layer, "features") && features("FlatGeobuf", "fgb"),
-    isDrawn && form.when(hasValues, image("GeoTIFF", "tif", MAX_SIDE)),
+    isDrawn && form.when(hasPixels, image("GeoTIFF", "tif", MAX_SIDE)),
     isDrawn && image("PNG", "png", PICTURE_SIDE),
     hasLink(layer, "source") &&
       downloadLink("Original file", () => `${pathOf(key)}/source`, "", true),
@@ -95,6 +95,6 @@ export function downloads(form) {
   const buttons = h("div", { className: "buttons" }, ...links);
   return (
     links.some(Boolean) &&
-    group("Download", isDrawn && field("Area", area), buttons, form.when(hasValues, note))
+    group("Download", isDrawn && field("Area", area), buttons, form.when(hasPixels, note))
   );
 }

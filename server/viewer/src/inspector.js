@@ -146,14 +146,16 @@ export function showInspector() {
   let form;
   /** @type {string | undefined} */
   let described;
-  let revision = 0;
+  let revision = "";
   subscribe(() => {
     const item = findItem(state.selected);
-    if (item && item === form?.item && revision === state.revision) return form.sync();
-    revision = state.revision;
+    if (item && item === form?.item && revision === `${state.revision} ${state.writes}`)
+      return form.sync();
+    revision = `${state.revision} ${state.writes}`;
     // A saved style needs no new controls, and the old ones keep their focus and scroll position.
     const description = JSON.stringify([
       { ...item?.layer, style: undefined },
+      state.writes,
       item && usersOf(item.key).length,
     ]);
     if (item === form?.item && description === described) return form?.sync();

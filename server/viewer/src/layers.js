@@ -63,6 +63,12 @@ export function summary(layer) {
  */
 export const hasLink = (layer, rel) => layer.links.some((link) => link.rel === rel);
 
+/**
+ * Whether a layer has values that the token may read. Archives and some keys give only pictures.
+ * @param {Layer} layer
+ */
+export const hasValues = (layer) => hasLink(layer, "statistics");
+
 /** @param {Layer} layer */
 export const isVectorArchive = ({ kind, format = "" }) =>
   kind === "archive" && ["mvt", "pbf"].includes(format);

@@ -24,7 +24,7 @@ import { showStack } from "./stack.js";
 import { catchUp, changed, refresh, show, state, subscribe } from "./state.js";
 import { offerSwipe } from "./swipe.js";
 import { showTimeBar } from "./time-bar.js";
-import { restoreToken, showAccount } from "./token.js";
+import { restoreToken, showAccount, token } from "./token.js";
 import { acceptFiles, pickFiles } from "./upload.js";
 import { button, hint } from "./widgets.js";
 
@@ -87,17 +87,18 @@ function offerNewLayers() {
 }
 
 async function readRights() {
-  const { writes, rights = ["data"], key, keys } = await read("/");
-  state.writes = keys && key && !rights.includes("write") ? "closed" : writes;
-  state.readsData = rights.includes("data");
-  showAccount(writes === "token" || Boolean(keys));
+  const { writes, rights, key, keys } = await read("/");
+  state.writes = key && !rights.includes("write") ? "closed" : writes;
+  showAccount(keys ? "tiles" : writes === "token" ? "write" : undefined);
 }
 
 async function load() {
-  // The list comes first, since it may need a token, which decides the rights.
   await Promise.all([refresh(), loadRamps()]);
-  await readRights();
+  const listedWith = token();
   const hasChoice = await restore(location.href);
+  // The address may have named a layer that needed a token, which also shows others.
+  if (token() !== listedWith) await refresh();
+  await readRights();
   const layers = [...state.layers.values()];
   const first =
     layers.find(({ kind }) => kind === "map") ?? layers.find(({ bands }) => bands) ?? layers[0];

@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { channelsOf } from "./bands.js";
-import { fieldsOf, hasLink, isNumeric, uncut } from "./layers.js";
+import { fieldsOf, hasValues, isNumeric, uncut } from "./layers.js";
 import { picked, toQuery } from "./params.js";
 import { pathOf, queryWith, state, styleOf } from "./state.js";
 
@@ -87,7 +87,7 @@ function fieldMeasure({ id, left, right }, name) {
  */
 export function measuresOf(item) {
   const [{ layer }, style] = [item, styleOf(item)];
-  const isReadable = hasLink(layer, "statistics");
+  const isReadable = hasValues(layer);
   if (layer.bands) {
     const isDerived =
       ["hillshade", "slope", "aspect"].includes(style.algorithm) ||

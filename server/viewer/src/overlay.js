@@ -3,7 +3,7 @@
 import { request, authorised } from "./api.js";
 import { ask } from "./dialogs.js";
 import { fill, h } from "./dom.js";
-import { hasPolygons, layersOf } from "./layers.js";
+import { hasPolygons, hasValues, layersOf } from "./layers.js";
 import { reveal } from "./map.js";
 import { toQuery, withoutEmpty } from "./params.js";
 import { describe, findItem, pathOf, show, state, styleOf } from "./state.js";
@@ -37,8 +37,9 @@ const RESULTS = [
 const REPEATS =
   "A left feature is repeated for each right one that it matches, so counts and sums are too high.";
 
-const sides = () => layersOf("vector", "raster", "mosaic", "cube");
-export const canOverlay = () => layersOf("vector").length > 0;
+const sides = () => layersOf("vector", "raster", "mosaic", "cube").filter(hasValues);
+const vectors = () => layersOf("vector").filter(hasValues);
+export const canOverlay = () => vectors().length > 0;
 
 /**
  * A key that no overlay on the map has, so that two of the same layers can differ in settings.
@@ -62,9 +63,9 @@ function unsavedFilter(id, name) {
 
 export function askForOverlay() {
   const left = selectOf(layerOptions(sides()), state.selected);
-  const cutters = layersOf("vector").filter(hasPolygons);
+  const cutters = vectors().filter(hasPolygons);
   const cutter = cutters.find(({ id }) => id !== left.value) ?? cutters.at(0);
-  const right = selectOf(layerOptions(layersOf("vector")), cutter?.id);
+  const right = selectOf(layerOptions(vectors()), cutter?.id);
   const operation = h("select");
   const meaning = hint();
   const buffer = h("input", { type: "number", step: "any", placeholder: "0" });
@@ -93,10 +94,7 @@ export function askForOverlay() {
       .find(({ rel }) => rel === "preview")
       ?.href.split("/tiles/")
       .at(-1);
-    await authorised(
-      () => request(`${pathOf(key)}/tiles/${sample}${toQuery(query)}`),
-      "see the layers",
-    );
+    await authorised(() => request(`${pathOf(key)}/tiles/${sample}${toQuery(query)}`), "tiles");
     // The left layer would hide what the overlay takes from it.
     for (const item of state.items) item.visible &&= item.key !== left.value;
     show(key, layer, query);

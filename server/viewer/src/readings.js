@@ -4,7 +4,7 @@ import { exactJson, request } from "./api.js";
 import { bandLabel } from "./bands.js";
 import { reason } from "./dialogs.js";
 import { h } from "./dom.js";
-import { titleOf } from "./layers.js";
+import { hasValues, titleOf } from "./layers.js";
 import { toQuery } from "./params.js";
 import { pathOf, queryWith, state, styleOf } from "./state.js";
 import { TERRAIN_SETTINGS } from "./terrain-style.js";
@@ -88,7 +88,7 @@ function sections(title, layer, ...answers) {
 export async function readingsOf(item, point) {
   const heading = h("h3", {}, titleOf(item));
   if (item.layer.kind === "archive") return [heading, hint("An archive has no values to read.")];
-  if (!state.readsData) return [heading, hint("Your token shows maps, but not their values.")];
+  if (!hasValues(item.layer)) return [heading, hint("You may see this layer, but not its values.")];
   const near = { zoom: `${Math.round(state.view?.zoom ?? 0)}`, limit: `${MAX_FEATURES}` };
   const ask = async (/** @type {Params} */ query) =>
     exactJson(await request(`${pathOf(item.key)}/point/${point}${toQuery({ ...query, ...near })}`));

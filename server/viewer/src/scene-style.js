@@ -18,6 +18,12 @@ const OF_VARIABLE = [
   "bands",
   "sel",
 ];
+const LATEST = "The latest scene";
+/** @type {Options} */
+const LISTED_OR_LATEST = [
+  ["", "The first of its layers"],
+  ["-datetime", LATEST],
+];
 const ALL_DATES = "../..";
 /** @type {Options} */
 const COMPOSITES = [
@@ -158,7 +164,10 @@ function mosaicControls(form) {
   if (scenes < 2 && !clouds) return undefined;
   /** @type {Options} */
   const orders = [
-    ["", "The latest scene"],
+    // A mosaic of layers keeps the order of its list.
+    ...(uncut(layer).members?.length
+      ? LISTED_OR_LATEST
+      : [/** @type {Options[0]} */ (["", LATEST])]),
     ["datetime", "The earliest scene"],
     ...(cover ? [/** @type {[string, string]} */ ([cover, "The least cloudy scene"])] : []),
   ];

@@ -18,8 +18,6 @@ export const state = {
   isLoaded: false,
   /** @type {"open" | "token" | "closed"} */
   writes: "open",
-  /** Whether the token allows reading values and features, beside pictures. */
-  readsData: true,
   /** @type {Map<string, Layer>} */
   layers: new Map(),
   /** @type {Layer[]} Those with no geometry, which cannot go on the map. */

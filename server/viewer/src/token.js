@@ -1,5 +1,6 @@
 // The access token. It lasts as long as the tab, and never enters the address bar.
 
+import { request } from "./api.js";
 import { ask } from "./dialogs.js";
 import { byId, h } from "./dom.js";
 import { field, hint } from "./widgets.js";
@@ -8,16 +9,19 @@ import { field, hint } from "./widgets.js";
 const KEY = `tilery-token ${new URL("..", import.meta.url).pathname}`;
 /** The characters that an HTTP header can carry. */
 const FORM = /^[ -~]+$/;
+/** What each right of a token allows. */
+export const PURPOSES = { tiles: "see this server's layers", write: "make changes" };
 
 let current = "";
-let isSignInOffered = false;
+/** @type {keyof typeof PURPOSES | undefined} */
+let signInRight;
 /** @type {Promise<boolean> | undefined} */
 let asking;
 
 export const token = () => current;
 
 /** @param {string} value */
-export function keepToken(value) {
+function keepToken(value) {
   current = value;
   showAccount();
   try {
@@ -43,23 +47,26 @@ export function restoreToken() {
 }
 
 /**
- * Prompts for a token, and returns whether one was entered. Concurrent requests share one prompt.
- * @param {string} purpose
- * @param {boolean} [wasRefused] Whether the token that was just entered is wrong.
+ * Prompts for a token until the server knows it, and returns whether one was kept. Concurrent
+ * requests share one prompt.
+ * @param {keyof typeof PURPOSES} right
  */
-export function askForToken(purpose, wasRefused = false) {
+export function askForToken(right) {
   if (asking) return asking;
   const input = h("input", { type: "password", required: true, autocomplete: "off" });
-  const accept = () => {
-    if (!FORM.test(input.value.trim())) throw new Error("A token has only ASCII characters.");
-    keepToken(input.value.trim());
+  const accept = async () => {
+    const given = input.value.trim();
+    const headers = { Authorization: `Bearer ${given}` };
+    const index = FORM.test(given) && (await (await request("/", { headers })).json());
+    if (!index?.rights?.includes(right)) {
+      input.select();
+      throw new Error(`That token does not let you ${PURPOSES[right]}. Check it, and try again.`);
+    }
+    keepToken(given);
   };
-  const refusal = `That token does not let you ${purpose}. Check it, and try again.`;
   asking = ask(
     { title: "Sign in", action: "Continue", accept },
-    wasRefused
-      ? h("p", { className: "fault", role: "alert" }, refusal)
-      : h("p", {}, `You need ${current ? "another" : "a"} token to ${purpose}.`),
+    h("p", {}, `You need ${current ? "another" : "a"} token to ${PURPOSES[right]}.`),
     field("Token", input),
     hint("Whoever runs this server has it. It is kept until you sign out or close this tab."),
   ).finally(() => (asking = undefined));
@@ -68,16 +75,16 @@ export function askForToken(purpose, wasRefused = false) {
 
 /**
  * Shows the button that signs out, or that signs in if a token would be of use.
- * @param {boolean} [takesToken]
+ * @param {keyof typeof PURPOSES} [right] What signing in would give.
  */
-export function showAccount(takesToken = isSignInOffered) {
-  isSignInOffered = takesToken;
+export function showAccount(right = signInRight) {
+  signInRight = right;
   const account = byId("account");
-  account.hidden = !current && !takesToken;
+  account.hidden = !current && !right;
   account.textContent = current ? "Sign out" : "Sign in";
   account.onclick = async () => {
     if (current) keepToken("");
-    else if (!(await askForToken("see more layers or make changes"))) return;
+    else if (!(right && (await askForToken(right)))) return;
     // Nothing that was fetched with the other token may stay on the page.
     location.reload();
   };

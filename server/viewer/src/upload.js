@@ -119,7 +119,7 @@ async function upload(parts, replaced, onProgress, signal) {
   const stem = stemOf(parts[0]);
   // Asking first saves sending a large file only to have it refused.
   const lacksToken = state.writes === "token" && !token();
-  if (lacksToken && !(await askForToken("make changes"))) return;
+  if (lacksToken && !(await askForToken("write"))) return;
   const suggestion = await toId(stem);
   let target = replaced ? { id: replaced.id, mayReplace: true } : await chooseId(suggestion);
   if (!target) return;
