@@ -24,6 +24,11 @@ MERCATOR = morecantile.tms.get("WebMercatorQuad")
 BOUNDS, SIZE, FIELD = (-125, 24, -66, 50), (16384, 8192), "FIPS"
 ZOOMS = range(4, 11)
 CHECKED_TILES = 200
+STYLES = {
+    "default": "",
+    "choropleth": f"attribute={FIELD}",
+    "labelled": f"attribute={FIELD}&label=NAME",
+}
 MILLION = 1_000_000
 
 Command = list[str | Path]
@@ -118,14 +123,22 @@ class VectorBench:
         with self.start(self.counties, backend) as server:
             names, listed = occupied_tiles(server), self.work / "counties.tiles"
             listed.write_text("\n".join(names) + "\n")
-            for style, query in [("default", ""), ("choropleth", f"attribute={FIELD}")]:
+            rates = {}
+            for style, query in STYLES.items():
                 load([(server, listed)], query, CONNECTIONS, 1)
                 with what_ran(self.report, server):
                     found = median_load([(server, listed)], query, CONNECTIONS, self.seconds)
-                    verdict = ("80,000/s", found.rate >= 80_000) if backend == "gpu" else ("", None)
+                    has_target = backend == "gpu" and style != "labelled"
+                    verdict = ("80,000/s", found.rate >= 80_000) if has_target else ("", None)
                     work = f"{backend}: {len(names):,} county tiles, {style}"
                     self.report.row(work, str(found), "", *verdict)
-            return [server.tile(name) for name in names[:CHECKED_TILES]]
+                rates[style] = found.rate
+            share = rates["labelled"] / rates["choropleth"]
+            verdict = ("0.5", share >= 0.5) if backend == "gpu" else ("", None)
+            work = f"{backend}: labelled county tiles over unlabelled"
+            self.report.row(work, f"{share:.2f}", "", *verdict)
+            queries = (STYLES["default"], STYLES["labelled"])
+            return [server.tile(name, query) for name in names[:CHECKED_TILES] for query in queries]
 
     def measure_million(self, file: Path, backend: str) -> None:
         """One tile alone: with the whole layer in it, and on its edge eight zooms closer."""

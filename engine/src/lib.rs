@@ -51,6 +51,7 @@ pub use self::source::{CubeArray, LayerOptions, RemoteProxy};
 pub use self::store::{IfExists, Upload};
 pub use self::style::{AlphaUse, HeightEncoding, Style};
 pub use self::tile::{Image, Permit, Region, TileRenderer};
+pub use tilery_label::use_fonts;
 pub use tilery_remote::interrupt as interrupt_remote_requests;
 pub use tilery_vector::FieldType;
 
@@ -67,8 +68,8 @@ pub use self::schedule::{Gpu, Scheduler};
 pub use self::source::{FilterMask, RasterSource, VectorSource};
 pub use self::store::{UNFINISHED, write_durably};
 pub use self::style::{
-    ColourParams, Colouring, Colours, CompiledStyle, FeatureStyle, PixelAlgorithm, RenderSource,
-    StretchNeed, TerrainProduct, TileStyle, ValueParams, Values,
+    ColourParams, Colouring, Colours, CompiledStyle, FeatureStyle, LabelLayer, PixelAlgorithm,
+    RenderSource, StretchNeed, TerrainProduct, TileStyle, ValueParams, Values,
 };
 pub use self::threads::blocking;
 pub use self::tile::{

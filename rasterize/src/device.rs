@@ -11,12 +11,12 @@ use tilery_gpu::{
 
 use crate::burn::BurnJob;
 use crate::device_cache::{CacheId, DeviceCache};
-use crate::draw::DrawJob;
+use crate::draw::{DrawJob, ListedJob};
 use crate::outlines::{DeviceOutlines, Feature, Outlines, Path};
-use crate::plan::Part;
+use crate::plan::{Part, Work};
 use crate::window::Window;
 use crate::zones::ZonesJob;
-use crate::{Method, Rasterization, Zones, burn, draw};
+use crate::{Rasterization, Zones, burn, draw};
 
 const THREADS: u32 = 256;
 const WARPS: usize = THREADS as usize / 32;
@@ -25,11 +25,12 @@ const MAX_BLOCKS: usize = 4096;
 /// Each thread of a per-pixel kernel takes about this many pixels.
 const PIXELS_PER_THREAD: usize = 4;
 
-const HEADERS: [(&str, &str); 5] = [
+const HEADERS: [(&str, &str); 6] = [
     tilery_buffer::HEADER,
     ("outlines.cuh", include_str!("outlines.cuh")),
     ("areas.cuh", include_str!("areas.cuh")),
     ("cover.cuh", include_str!("burn/cover.cuh")),
+    ("pattern.cuh", include_str!("draw/pattern.cuh")),
     ("exact_sum.cuh", include_str!("burn/exact_sum.cuh")),
 ];
 
@@ -51,7 +52,14 @@ pub const PROGRAMS: [&Program; 3] = [
         name: "draw",
         source: include_str!("draw/draw.cu"),
         headers: &HEADERS,
-        layouts: &[scene_layout_checks, DrawJob::layout_checks, draw::Symbol::layout_checks],
+        layouts: &[
+            scene_layout_checks,
+            DrawJob::layout_checks,
+            draw::Symbol::layout_checks,
+            draw::Pattern::layout_checks,
+            draw::ListedSymbol::layout_checks,
+            ListedJob::layout_checks,
+        ],
     },
 ];
 
@@ -87,6 +95,7 @@ pub struct DeviceRasterizer {
     burn_large: Kernel,
     resolve: Kernel,
     draw: Kernel,
+    draw_listed: Kernel,
     zones: Kernel,
     cache: DeviceCache,
 }
@@ -100,13 +109,14 @@ impl DeviceRasterizer {
         metrics: CacheMetrics,
     ) -> Result<Self, GpuError> {
         let [zones, burn, draw] = Module::load_all(device, compiler, PROGRAMS);
-        let burn = burn?;
+        let (burn, draw) = (burn?, draw?);
         Ok(Self {
             clear: burn.kernel("burn_clear", THREADS)?,
             burn_small: burn.kernel("burn_small", THREADS)?,
             burn_large: burn.kernel("burn_large", THREADS)?,
             resolve: burn.kernel("burn_resolve", THREADS)?,
-            draw: draw?.kernel("draw", THREADS)?,
+            draw: draw.kernel("draw", THREADS)?,
+            draw_listed: draw.kernel("draw_listed", THREADS)?,
             zones: zones?.kernel("zones", THREADS)?,
             cache: DeviceCache::new(heap, lane, metrics),
         })
@@ -121,15 +131,16 @@ pub struct RasterizeJobs<'a> {
     burns: JobList<BurnJob>,
     drawings: JobList<DrawJob>,
     zones: JobList<ZonesJob>,
-    /// The device addresses of the three job lists.
-    packed: [DevicePtr; 3],
+    listed: JobList<ListedJob>,
+    /// The device addresses of the four job lists.
+    packed: [DevicePtr; 4],
 }
 
 impl<'a> RasterizeJobs<'a> {
     /// Starts with no jobs.
     pub fn new(rasterizer: &'a DeviceRasterizer) -> Self {
-        let (held, burns, drawings, zones, packed) = Default::default();
-        Self { rasterizer, held, burns, drawings, zones, packed }
+        let (held, burns, drawings, zones, listed, packed) = Default::default();
+        Self { rasterizer, held, burns, drawings, zones, listed, packed }
     }
 
     /// Adds an image. Geometry that is not on the device yet is uploaded first, apart from the
@@ -139,22 +150,29 @@ impl<'a> RasterizeJobs<'a> {
         batch: &mut Batch<'_>,
         rasterization: &Rasterization,
     ) -> Result<DeviceRasterBuffer, GpuError> {
-        let Rasterization { outlines, parts, method, .. } = rasterization;
+        let Rasterization { outlines, parts, work, .. } = rasterization;
         let out = DeviceRasterBuffer::new(batch, &rasterization.shape())?;
         let on_device = self.hold(outlines.id, outlines.columns())?.into();
-        let table = match method {
-            Method::Burn(burn) => burn.values.as_ref().map(|values| values.column()),
-            Method::Draw(drawing) => drawing.colours.as_ref().map(|colours| colours.column()),
+        let table = match work {
+            Work::Burn(burn) => burn.values.as_ref().map(|values| values.column()),
+            Work::Draw(drawing) => drawing.colours.as_ref().map(|colours| colours.column()),
+            Work::Listed(listed, _) => {
+                listed.lengths(outlines).map(|(id, lengths)| (*id, bytemuck::cast_slice(lengths)))
+            }
         };
         let [table] = table.map_or(Ok([DevicePtr::NULL]), |(id, bytes)| self.hold(id, [bytes]))?;
-        for part in parts {
+        for (index, part) in parts.iter().enumerate() {
             let scene = scene(batch, (outlines, on_device), part, out)?;
-            match method {
-                Method::Burn(burn) => {
+            match work {
+                Work::Burn(burn) => {
                     let job = burn.job(batch, &scene, table)?;
                     self.burns.push(batch, job)
                 }
-                Method::Draw(drawing) => self.drawings.push(batch, drawing.job(&scene, table)),
+                Work::Draw(drawing) => self.drawings.push(batch, drawing.job(&scene, table)),
+                Work::Listed(listed, lists) => {
+                    let job = listed.job(batch, (&scene, &lists[index]), table)?;
+                    self.listed.push(batch, job)
+                }
             }?;
         }
         Ok(out)
@@ -198,15 +216,20 @@ impl<'a> RasterizeJobs<'a> {
 
     /// Packs the job lists.
     pub fn pack(&mut self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
-        self.packed =
-            [self.burns.send(batch)?, self.drawings.send(batch)?, self.zones.send(batch)?];
+        self.packed = [
+            self.burns.send(batch)?,
+            self.drawings.send(batch)?,
+            self.zones.send(batch)?,
+            self.listed.send(batch)?,
+        ];
         Ok(())
     }
 
     /// Queues the kernels, after the batch's transfer.
     pub fn launch(&self, batch: &mut Batch<'_>) -> Result<(), GpuError> {
         let (kernels, burns, drawings) = (self.rasterizer, self.burns.jobs(), self.drawings.jobs());
-        if burns.is_empty() && drawings.is_empty() {
+        let listed = self.listed.jobs();
+        if burns.is_empty() && drawings.is_empty() && listed.is_empty() {
             return Ok(());
         }
         let cells = |scene: &Scene, side: u32| {
@@ -221,7 +244,8 @@ impl<'a> RasterizeJobs<'a> {
         let for_features = max_of(&|scene| scene.count as usize).div_ceil(WARPS);
         let for_cells = max_of(&|scene| cells(scene, burn::CELL_SIDE)).div_ceil(WARPS);
         let to_draw = drawings.iter().map(|job| cells(&job.scene, draw::CELL_SIDE)).max();
-        let [burn_list, draw_list, _] = self.packed;
+        let to_list = listed.iter().map(|job| cells(&job.draw.scene, draw::CELL_SIDE)).max();
+        let [burn_list, draw_list, _, listed_list] = self.packed;
         for (kernel, grid, list) in [
             (&kernels.clear, (burns.len(), for_pixels), burn_list),
             (&kernels.burn_small, (burns.len(), for_features.min(enough)), burn_list),
@@ -232,6 +256,11 @@ impl<'a> RasterizeJobs<'a> {
             ),
             (&kernels.resolve, (burns.len(), for_pixels), burn_list),
             (&kernels.draw, (drawings.len(), to_draw.unwrap_or(0).div_ceil(WARPS)), draw_list),
+            (
+                &kernels.draw_listed,
+                (listed.len(), to_list.unwrap_or(0).div_ceil(WARPS)),
+                listed_list,
+            ),
         ] {
             // SAFETY: each kernel takes its job list, and touches only the batch's memory and what
             // `held` keeps.

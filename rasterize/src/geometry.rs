@@ -5,10 +5,11 @@ use std::sync::{Arc, OnceLock};
 use tilery_geo::Bounds;
 use tilery_vector::{Index, Shapes, Simplifier};
 
+use crate::draw::{Listed, ListedSymbol};
 use crate::outlines::{AREAS, Extent, Outlines};
-use crate::plan::{PART_SIDE, Part};
+use crate::plan::{PART_SIDE, Part, Work};
 use crate::window::{self, Window};
-use crate::{Method, RasterGrid, Rasterization, Zones};
+use crate::{Method, RasterGrid, Rasterization, SymbolList, Zones};
 
 /// Tolerances are tried from the extent's size over two to this power, doubling.
 const FINEST_LEVEL: i32 = 32;
@@ -108,13 +109,51 @@ impl Geometry {
             }
             other => other,
         };
-        let (outlines, margin) = match &method {
-            Method::Burn(_) => (&self.full, 1.0),
-            Method::Draw(drawing) => (
-                self.level(Self::DRAWING_TOLERANCE * grid.pixel.0.min(grid.pixel.1)),
-                drawing.margin(),
-            ),
+        let (outlines, margin, work) = match method {
+            Method::Burn(burn) => (&self.full, 1.0, Work::Burn(burn)),
+            Method::Draw(drawing) if drawing.sizes.is_some() || drawing.pattern.is_some() => {
+                let features = self.find(&grid.bounds(corner, size, drawing.margin())).0;
+                return self.plan_listed(grid, corner, size, &drawing.list(&self.full, &features));
+            }
+            Method::Draw(drawing) => {
+                (self.drawn_level(grid), drawing.margin(), Work::Draw(drawing))
+            }
         };
+        let features = |bounds: &Bounds| (!self.wants_all(bounds)).then(|| self.find(bounds).0);
+        let parts = self.parts(grid, (corner, size), margin, features);
+        Rasterization { outlines: Arc::clone(outlines), parts, size, work }
+    }
+
+    /// Plans an image of listed features, each with its own symbol. The list travels with the plan.
+    pub fn plan_listed(
+        &self,
+        grid: &RasterGrid,
+        corner: (i64, i64),
+        size: (u32, u32),
+        list: &SymbolList,
+    ) -> Rasterization {
+        let outlines = self.drawn_level(grid);
+        let (listed, symbols) = Listed::new(list, outlines, grid);
+        let margin = symbols.iter().map(ListedSymbol::margin).fold(1.0, f64::max);
+        let parts = self.parts(grid, (corner, size), margin, |_| None);
+        let in_part = |part: &Part| {
+            let shows = |symbol: &&ListedSymbol| {
+                symbol.window(&part.window).locate(outlines, symbol.feature as usize).is_some()
+            };
+            symbols.iter().filter(shows).copied().collect()
+        };
+        let work = Work::Listed(listed, parts.iter().map(in_part).collect());
+        Rasterization { outlines: Arc::clone(outlines), parts, size, work }
+    }
+
+    /// Divides an image into parts. `features` lists those that may show within some bounds.
+    fn parts(
+        &self,
+        grid: &RasterGrid,
+        (corner, size): ((i64, i64), (u32, u32)),
+        margin: f64,
+        features: impl Fn(&Bounds) -> Option<Vec<u32>>,
+    ) -> Vec<Part> {
         let part = |(left, top): (u32, u32)| {
             let corner = (corner.0 + i64::from(left), corner.1 + i64::from(top));
             let part_size = (PART_SIDE.min(size.0 - left), PART_SIDE.min(size.1 - top));
@@ -123,17 +162,15 @@ impl Geometry {
             Part {
                 window: Window::new(grid, (corner, part_size), margin, (self.period, copies)),
                 first_pixel: top as usize * size.0 as usize + left as usize,
-                features: (!self.wants_all(&bounds)).then(|| self.find(&bounds).0),
+                features: features(&bounds),
             }
         };
         let steps = |side: u32| (0..side).step_by(PART_SIDE as usize);
-        let corners = steps(size.1).flat_map(|top| steps(size.0).map(move |left| (left, top)));
-        Rasterization {
-            outlines: Arc::clone(outlines),
-            parts: corners.map(part).collect(),
-            size,
-            method,
-        }
+        steps(size.1).flat_map(|top| steps(size.0).map(move |left| (left, top))).map(part).collect()
+    }
+
+    fn drawn_level(&self, grid: &RasterGrid) -> &Arc<Outlines> {
+        self.level(Self::DRAWING_TOLERANCE * grid.pixel.0.min(grid.pixel.1))
     }
 
     /// The `chosen` polygons that may cover part of an image, whose corner and size are as in

@@ -19,7 +19,9 @@ mod zones;
 
 pub use burn::{Burn, BurnTotals, FeatureValues, GroupedTotals, Merge, Numbers, SumsTooWide};
 pub use device::{DeviceRasterizer, PROGRAMS, RasterizeJobs};
-pub use draw::{Drawing, FeatureColours};
+pub use draw::{
+    Drawing, FeatureColours, FeatureSizes, FeatureSymbol, LineCap, LinePattern, SymbolList,
+};
 pub use geometry::Geometry;
 pub use plan::{Buffers, Method, Rasterization};
 pub use window::RasterGrid;

@@ -167,7 +167,7 @@ template <typename Sink> struct Walk {
   template <u32 LEVEL> __device__ void edges(u32 first, u32 end) const {
     if constexpr (LEVEL == 0) {
       for (u32 edge = first + lane_id(); edge < end; edge += WARP)
-        sink.edge(at(edge), at(edge + step));
+        sink.edge(edge, at(edge), at(edge + step));
     } else {
       constexpr u32 shift = RUN_BITS * LEVEL;
       const bool are_few = end - first <= 1U << shift;

@@ -2,7 +2,7 @@
 //! twin.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 use tilery_geo::Bounds;
@@ -75,12 +75,13 @@ pub(crate) struct Outlines {
     pub(crate) paths: Vec<Path>,
     /// Bounding boxes of runs of edges, and of runs of runs, regardless of path boundaries.
     pub(crate) runs: [Vec<Extent>; RUN_LEVELS],
+    lengths: OnceLock<(CacheId, Vec<f64>)>,
 }
 
 impl Outlines {
     pub(crate) fn new(shapes: Arc<Shapes>) -> Self {
-        let (features, paths, runs) = Default::default();
-        let mut outlines = Self { id: CacheId::new(), shapes, features, paths, runs };
+        let (features, paths, runs, lengths) = Default::default();
+        let mut outlines = Self { id: CacheId::new(), shapes, features, paths, runs, lengths };
         if !are_single_points(&outlines.shapes) {
             let shapes = &*outlines.shapes;
             (outlines.runs, outlines.paths) = if shapes.points().len() < POINTS_PER_TASK {
@@ -124,6 +125,26 @@ impl Outlines {
             sample.filter(|feature| feature.dimensions & AREAS != 0).map(size).collect();
         sizes.sort_by(f32::total_cmp);
         sizes.get(sizes.len() / 2).copied().unwrap_or(0.0)
+    }
+
+    /// Each point's distance along its path, which is measured when dashes first need it.
+    pub(crate) fn lengths(&self) -> &(CacheId, Vec<f64>) {
+        self.lengths.get_or_init(|| {
+            let points = self.shapes.points();
+            let mut lengths = vec![0.0; points.len()];
+            for edge in
+                self.paths.iter().flat_map(|path| path.start as usize + 1..path.end as usize)
+            {
+                let [dx, dy] = [0, 1].map(|axis| points[edge][axis] - points[edge - 1][axis]);
+                lengths[edge] = lengths[edge - 1] + (dx * dx + dy * dy).sqrt();
+            }
+            (CacheId::new(), lengths)
+        })
+    }
+
+    /// The kinds of geometry in a feature.
+    pub(crate) fn dimensions(&self, feature: usize) -> u32 {
+        self.features.get(feature).map_or(POINTS, |feature| feature.dimensions)
     }
 
     pub(crate) fn paths_of(&self, feature: &Feature) -> &[Path] {

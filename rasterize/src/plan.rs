@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tilery_buffer::{RasterBuffer, RasterShape};
 use tilery_decode::SampleType;
 
+use crate::draw::{Listed, ListedSymbol};
 use crate::outlines::Outlines;
 use crate::window::Window;
 use crate::{Burn, Drawing, burn, draw};
@@ -30,6 +31,15 @@ pub(crate) struct Part {
     pub(crate) features: Option<Vec<u32>>,
 }
 
+/// A [`Method`], as it is run.
+#[derive(Debug)]
+pub(crate) enum Work {
+    Burn(Arc<Burn>),
+    Draw(Arc<Drawing>),
+    /// Features with symbols of their own, which are listed for each part in place of its features.
+    Listed(Listed, Vec<Vec<ListedSymbol>>),
+}
+
 impl Part {
     pub(crate) fn count(&self, outlines: &Outlines) -> usize {
         self.features.as_ref().map_or(outlines.shapes.len(), Vec::len)
@@ -47,7 +57,7 @@ pub struct Rasterization {
     pub(crate) outlines: Arc<Outlines>,
     pub(crate) parts: Vec<Part>,
     pub(crate) size: (u32, u32),
-    pub(crate) method: Method,
+    pub(crate) work: Work,
 }
 
 /// Memory that one thread reuses.
@@ -68,25 +78,29 @@ impl Buffers {
 impl Rasterization {
     /// The shape of the output image.
     pub fn shape(&self) -> RasterShape {
-        match &self.method {
-            Method::Burn(burn) => RasterShape::new(self.size, 1, burn.sample),
-            Method::Draw(_) => RasterShape::new(self.size, 3, SampleType::U8),
+        match &self.work {
+            Work::Burn(burn) => RasterShape::new(self.size, 1, burn.sample),
+            Work::Draw(_) | Work::Listed(..) => RasterShape::new(self.size, 3, SampleType::U8),
         }
     }
 
     /// Whether it is already known that no feature shows.
     pub fn is_blank(&self) -> bool {
-        self.parts.iter().all(|part| part.count(&self.outlines) == 0)
+        match &self.work {
+            Work::Listed(_, lists) => lists.iter().all(Vec::is_empty),
+            _ => self.parts.iter().all(|part| part.count(&self.outlines) == 0),
+        }
     }
 
     /// Rasterizes the image on the calling thread.
     pub fn run(&self, buffers: &mut Buffers, image: &mut RasterBuffer) {
         image.reshape(self.shape());
-        for part in &self.parts {
-            match &self.method {
-                Method::Burn(burn) => burn.run(&self.outlines, part, &mut buffers.burn, image),
-                Method::Draw(drawing) => {
-                    drawing.run(&self.outlines, part, &mut buffers.draw, image);
+        for (index, part) in self.parts.iter().enumerate() {
+            match &self.work {
+                Work::Burn(burn) => burn.run(&self.outlines, part, &mut buffers.burn, image),
+                Work::Draw(drawing) => drawing.run(&self.outlines, part, &mut buffers.draw, image),
+                Work::Listed(listed, lists) => {
+                    listed.run(&self.outlines, (part, &lists[index]), &mut buffers.draw, image);
                 }
             }
         }

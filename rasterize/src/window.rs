@@ -114,6 +114,11 @@ pub(crate) trait EdgeSink {
     /// Called before a path's edges.
     fn start_path(&mut self, path: &Path);
     fn edge(&mut self, from: Point, to: Point);
+    /// As [`Self::edge`], with the index of the edge's first point.
+    #[inline(always)]
+    fn edge_at(&mut self, _index: usize, from: Point, to: Point) {
+        self.edge(from, to);
+    }
     /// Called for a run of edges wholly left of the cell, where only the y of its ends matters.
     fn edges_to_left(&mut self, from: f64, to: f64);
 }
@@ -234,9 +239,9 @@ impl Window {
                     let mut from = self.pixel(copy, points[next]);
                     match side {
                         Side::Near => {
-                            for &point in &points[next + step..end + step] {
+                            for (index, &point) in (next..).zip(&points[next + step..end + step]) {
                                 let to = self.pixel(copy, point);
-                                sink.edge(if step == 0 { to } else { from }, to);
+                                sink.edge_at(index, if step == 0 { to } else { from }, to);
                                 from = to;
                             }
                         }

@@ -41,7 +41,7 @@ struct Sweep {
 
   __device__ void start_path(const Path &path) { winding = winding_of(path); }
 
-  __device__ void edge(Point from, Point to) const {
+  __device__ void edge(u32 /*index*/, Point from, Point to) const {
     sweep<i64, STEPS, AREA_PER_STEP>(cell, from, to, winding,
                                      [this](i32 row, i32 column, i64 change) {
                                        atomicAdd(changes + column * WARP + row, u64(change));
@@ -49,7 +49,7 @@ struct Sweep {
   }
 
   __device__ void edges_to_left(double from, double to) const {
-    edge({cell.left - 1.0, from}, {cell.left - 1.0, to});
+    edge(0, {cell.left - 1.0, from}, {cell.left - 1.0, to});
   }
 };
 

@@ -201,6 +201,7 @@ impl Buffers {
                 gradient::run(ground_sizes, from, to, &mut self.registers);
             }
             Stage::Paint(paint) => paint.run(from, to),
+            Stage::Stamp(stamps) => stamps.run(from, to),
             Stage::Opaque => return self.current.parts_mut::<u8>().1.fill(255),
             Stage::Zones(zones) => zones.run(from, to),
         }

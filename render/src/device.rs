@@ -19,11 +19,12 @@ use crate::gather::{self, GatherJob};
 use crate::gradient::{self, GradientJob};
 use crate::merge::{self, MergeJob, MergeMember};
 use crate::paint::{self, PaintJob};
+use crate::stamp::{self, StampJob};
 use crate::warp::{self, WarpJobs};
 use crate::{Plan, Rendered, Stage, Start};
 
 /// This crate's kernels.
-pub const PROGRAMS: [&Program; 9] = [
+pub const PROGRAMS: [&Program; 10] = [
     &combine::PROGRAM,
     &gather::PROGRAM,
     &warp::PROGRAM,
@@ -32,6 +33,7 @@ pub const PROGRAMS: [&Program; 9] = [
     &compute::PROGRAM,
     &gradient::PROGRAM,
     &paint::PROGRAM,
+    &stamp::PROGRAM,
     &encode::PROGRAM,
 ];
 
@@ -78,6 +80,7 @@ pub struct DeviceRenderer {
     compute: Kernel,
     gradient: Kernel,
     paint: Kernel,
+    stamp: Kernel,
     encode: Kernel,
     encode_jpeg: Kernel,
 }
@@ -94,7 +97,7 @@ impl DeviceRenderer {
         compiler: &Compiler,
         rasterizer: DeviceRasterizer,
     ) -> Result<Self, GpuError> {
-        let [combine, gather, warp, seam, merge, compute, gradient, paint, encode] =
+        let [combine, gather, warp, seam, merge, compute, gradient, paint, stamp, encode] =
             Module::load_all(device, compiler, PROGRAMS);
         let (warp, encode) = (warp?, encode?);
         Ok(Self {
@@ -108,6 +111,7 @@ impl DeviceRenderer {
             compute: compute?.kernel("compute", 256)?,
             gradient: gradient?.kernel("gradient", 256)?,
             paint: paint?.kernel("paint", 256)?,
+            stamp: stamp?.kernel("stamp", 256)?,
             encode: encode.kernel("encode", 1024)?,
             encode_jpeg: encode.kernel("encode_jpeg", 256)?,
         })
@@ -174,6 +178,7 @@ struct Round {
     compute: JobList<ComputeJob>,
     gradient: JobList<GradientJob>,
     paint: JobList<PaintJob>,
+    stamp: JobList<StampJob>,
 }
 
 /// Tables that plans share through an `Arc`, so that a batch carries each once.
@@ -297,6 +302,9 @@ impl<'a> RenderJobs<'a> {
                 Stage::Gradient(ground_sizes) => {
                     gradient::add_job(&mut round.gradient, batch, ground_sizes, images)
                 }
+                Stage::Stamp(stamps) => {
+                    stamps.add_job(&mut round.stamp, batch, &mut self.tables, images)
+                }
                 Stage::Opaque => Ok(0),
                 Stage::Zones(zones) => self.shapes.add_zones(batch, zones, images),
                 Stage::Paint(paint) => {
@@ -350,6 +358,7 @@ impl<'a> RenderJobs<'a> {
             launches.push(per_pixel("style", &renderer.compute, &round.compute, batch)?);
             launches.push(per_pixel("style", &renderer.gradient, &round.gradient, batch)?);
             launches.push(per_pixel("style", &renderer.paint, &round.paint, batch)?);
+            launches.push(per_pixel("style", &renderer.stamp, &round.stamp, batch)?);
         }
         let (counts, arguments) = self.encodes.pack(batch)?;
         for (kernel, count) in [&renderer.encode, &renderer.encode_jpeg].into_iter().zip(counts) {

@@ -15,6 +15,7 @@ mod gradient;
 mod merge;
 mod paint;
 mod plan;
+mod stamp;
 mod warp;
 
 pub use combine::{Blend, BlendLayer, Combine};
@@ -34,5 +35,6 @@ pub use gradient::GroundSizes;
 pub use merge::Selection;
 pub use paint::{ColourMap, Paint, Rgba};
 pub use plan::{Output, Plan, Rendered, Stage, Start, StyleError};
+pub use stamp::{Bitmap, Ink, Stamp, Stamps};
 pub use tilery_buffer::{RasterBuffer, RasterShape};
 pub use warp::{Reading, Resampling, Target, Warp, WarpSource};

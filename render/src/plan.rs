@@ -6,7 +6,8 @@ use tilery_decode::{Block, Description, SampleType};
 use tilery_rasterize::{Rasterization, Zones};
 
 use crate::{
-    Calculation, Combine, Gather, GroundSizes, Paint, RasterBuffer, RasterShape, Selection, Warp,
+    Calculation, Combine, Gather, GroundSizes, Paint, RasterBuffer, RasterShape, Selection, Stamps,
+    Warp,
 };
 
 /// Why a rendering parameter cannot be used.
@@ -23,6 +24,8 @@ pub enum Stage {
     Gradient(GroundSizes),
     /// Values to colours.
     Paint(Arc<Paint>),
+    /// Draws labels and icons over an image of one or three bands of bytes.
+    Stamp(Stamps),
     /// Makes every pixel opaque, with the values that it has.
     Opaque,
     /// Zonal statistics over polygons. This must be the last stage.
@@ -37,6 +40,7 @@ impl Stage {
             Self::Gradient(_) => {
                 RasterShape::new((input.width - 2, input.height - 2), 2, SampleType::F64)
             }
+            Self::Stamp(_) => RasterShape::new(input.size(), 3, SampleType::U8),
             Self::Opaque => *input,
             Self::Zones(zones) => zones.shape(input),
             Self::Paint(paint) => RasterShape::new(input.size(), paint.channels(), SampleType::U8),

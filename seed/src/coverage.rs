@@ -108,7 +108,20 @@ impl CoverageBuilder<'_> {
         Ok(Coverage::Union(parts))
     }
 
+    /// Where a style draws its layer, or labels that reach beyond that.
     async fn of_image(&self, compiled: &CompiledStyle) -> Result<Coverage, Error> {
+        let drawn = self.of_source(compiled).await?;
+        if compiled.labels.is_empty() {
+            return Ok(drawn);
+        }
+        let mut parts = vec![drawn];
+        for labels in &compiled.labels {
+            parts.push(self.of_features(&*labels.source, labels.reach()).await?);
+        }
+        Ok(Coverage::Union(parts))
+    }
+
+    async fn of_source(&self, compiled: &CompiledStyle) -> Result<Coverage, Error> {
         Ok(match &compiled.source {
             RenderSource::Warp(rasters, values) => {
                 let mut parts = vec![self.of_rasters(rasters)];

@@ -58,6 +58,7 @@ fn run(cli: &Cli) -> Result<(), Failure> {
     if let Some(folder) = &settings.datum_grids {
         tilery_decode::use_shift_grids(folder, &settings.limits)?;
     }
+    tilery_engine::use_fonts(&settings.fonts)?;
     match &cli.command {
         Command::Serve(_) => serve::run(&settings),
         Command::Seed(flags) => seed::run(&settings, flags),

@@ -1,18 +1,20 @@
-//! Stacks, masks and sums over polygons.
+//! Stacks, masks, stamps and sums over polygons.
 
 use std::sync::Arc;
 
 use fastrand::Rng;
 use tilery_decode::SampleType;
 use tilery_rasterize::{Method, RasterGrid};
-use tilery_render::{Blend, BlendLayer, Combine, Paint, Plan, Regions, Stage};
+use tilery_render::{
+    Bitmap, Blend, BlendLayer, Combine, Ink, Paint, Plan, Regions, Stage, Stamp, Stamps,
+};
 
 use crate::rasterizing::{GRID, burns, drawings};
 use crate::rig::{Rig, image};
 use crate::scene::{SMALL, Scene, SceneSpec};
 use crate::shapes::mixed_geometry;
 
-crate::tests![nested_combinations_match, sums_over_polygons_match];
+crate::tests![nested_combinations_match, sums_over_polygons_match, stamps_match];
 
 fn scenes(seed: u64) -> [Scene; 4] {
     let mut random = Rng::with_seed(seed);
@@ -76,4 +78,39 @@ fn sums_over_polygons_match(rig: &mut Rig) {
     }
     assert!(plans.iter().all(|plan| image(rig.on_cpu(plan)).values::<f64>()[4] > 1.0));
     rig.assert_same_images(&plans, |index| format!("sums {index}"));
+}
+
+/// Stamps of overlapping random bitmaps: more than a CUDA warp has lanes, and partly outside the image.
+fn stamps(random: &mut Rng) -> Stamps {
+    let stamp = |index: usize| {
+        let [fill, halo] = [(); 2].map(|()| random.u32(..).to_le_bytes());
+        let (ink, count, pixel_bytes) = if index.is_multiple_of(4) {
+            (Ink::Image, 1, 4)
+        } else {
+            (Ink::Text { fill, halo }, index, 2)
+        };
+        let piece = |_| {
+            let size = [random.u32(..15), random.u32(1..15)];
+            let pixels = (0..size[0] * size[1] * pixel_bytes)
+                .map(|_| random.u8(..) * random.u8(..2))
+                .collect();
+            let at = [random.i32(-30..30), random.i32(-8..8)];
+            (at, Arc::new(Bitmap { corner: [-2, -9], size, pixels }))
+        };
+        let stamp = Stamp::new(ink, (0..count).map(piece).collect(), [-25, -14, 31, 9]);
+        let origin = <[u32; 2]>::from(SMALL.size).map(|side| random.i32(-20..side as i32 + 20));
+        (origin, Arc::new(stamp))
+    };
+    Stamps((0..45).map(stamp).collect())
+}
+
+fn stamps_match(rig: &mut Rig) {
+    let (scenes, (geometry, count)) = (scenes(7), mixed_geometry(None));
+    let drawing = Method::Draw(Arc::new(drawings(count)[1].clone()));
+    let drawn = Plan::of_shapes(geometry.plan(&GRID, (-9, -4), SMALL.size, drawing));
+    let (plain, mut random) = (image(rig.on_cpu(&drawn)), Rng::with_seed(5));
+    let plans = [drawn, scenes[0].whole(), scenes[1].whole()]
+        .map(|plan| Plan { stages: vec![Stage::Stamp(stamps(&mut random))], ..plan });
+    assert!(image(rig.on_cpu(&plans[0])) != plain);
+    rig.assert_same_images(&plans, |index| format!("stamps {index}"));
 }

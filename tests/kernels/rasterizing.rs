@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use tilery_decode::SampleType;
 use tilery_rasterize::{
-    Burn, Drawing, FeatureColours, FeatureValues, Geometry, Merge, Method, RasterGrid,
+    Burn, Drawing, FeatureColours, FeatureSizes, FeatureSymbol, FeatureValues, Geometry, LineCap,
+    LinePattern, Merge, Method, RasterGrid, SymbolList,
 };
 use tilery_render::{Output, Plan, RasterBuffer, render_on_cpu};
+use tilery_vector::Dimension;
 
 use crate::rig::{Rig, assert_same, file, image};
 use crate::shapes::{SIDE, mixed_geometry, points, values};
@@ -15,6 +17,7 @@ crate::tests![
     every_merge_gives_the_cpus_bits_again_and_again,
     burns_match_in_every_type_and_window,
     drawings_match,
+    listed_symbols_match,
     geometry_is_uploaded_once_and_then_a_batch_is_one_transfer,
 ];
 
@@ -39,15 +42,13 @@ pub(crate) fn burns(count: usize) -> impl Iterator<Item = Burn> {
 
 pub(crate) fn drawings(count: usize) -> [Drawing; 4] {
     let simple = Drawing {
-        colours: None,
         area_colour: [70, 140, 210, 130],
         circle_colour: [220, 80, 50, 255],
         line: ([20, 80, 150, 255], 1.5),
         area_outline: ([0, 0, 0, 200], 0.75),
-        thins_outlines: false,
         circle_outline: ([255; 4], 1.0),
         radius: 3.0,
-        opacity: 1.0,
+        ..Drawing::default()
     };
     let colour = |feature: usize| {
         let alpha = if feature.is_multiple_of(3) { 90 } else { 255 };
@@ -61,6 +62,20 @@ pub(crate) fn drawings(count: usize) -> [Drawing; 4] {
         Drawing { colours, area_outline: ([0; 4], 0.0), opacity: 0.6, ..simple.clone() },
         Drawing { colours: filter, ..simple.scaled(6.0) },
         simple,
+    ]
+}
+
+/// Drawings with dashes, caps and per-feature sizes.
+fn patterned(count: usize) -> [Drawing; 3] {
+    let [coloured, _, wide, simple] = drawings(count);
+    let fractions =
+        |steps: usize| (0..count).map(|feature| (feature % steps) as f32 / steps as f32).collect();
+    let sizes = Some(Arc::new(FeatureSizes { radii: fractions(7), widths: fractions(4) }));
+    let dotted = LinePattern::new(&[0.0, 2.0, 1.5], LineCap::Round).map(LinePattern::in_widths);
+    [
+        Drawing { pattern: LinePattern::new(&[4.0, 2.0], LineCap::Butt), ..coloured },
+        Drawing { pattern: LinePattern::new(&[], LineCap::Square), sizes: sizes.clone(), ..wide },
+        Drawing { pattern: dotted, sizes, ..simple.scaled(2.0) },
     ]
 }
 
@@ -145,6 +160,38 @@ fn drawings_match(rig: &mut Rig) {
     rig.assert_same_images(&plans, |index| format!("drawing {index}"));
 }
 
+fn listed_symbols_match(rig: &mut Rig) {
+    let caps = [LineCap::Round, LineCap::Butt, LineCap::Square];
+    let patterns: Vec<_> =
+        caps.iter().filter_map(|&cap| LinePattern::new(&[5.0, 7.5], cap)).collect();
+    let symbol = |index: usize| FeatureSymbol {
+        feature: (index / 3) as u32,
+        dimension: [Dimension::Points, Dimension::Lines, Dimension::Polygons][index % 3],
+        fill: [(index * 53) as u8, 90, 40, (index * 29) as u8],
+        stroke: [0, (index * 91) as u8, 200, 255 - (index % 5 * 40) as u8],
+        width: (index % 7) as f32 * 0.7,
+        radius: (index % 2 * 3) as f32,
+        pattern: (index % 11 < 9).then_some((index % 11 % 3) as u16),
+    };
+    let mut plans = Vec::new();
+    for (geometry, count) in [points(None), mixed_geometry(None), mixed_geometry(Some(80.0))] {
+        let symbols = (0..3 * count).map(symbol).collect();
+        let list = SymbolList { symbols, patterns: patterns.clone(), opacity: 0.9, scale: 1.5 };
+        for (grid, corner, size) in windows() {
+            let plan =
+                |drawing| geometry.plan(&grid, corner, size, Method::Draw(Arc::new(drawing)));
+            plans.extend(patterned(count).map(plan).map(Plan::of_shapes));
+            plans.push(Plan::of_shapes(geometry.plan_listed(&grid, corner, size, &list)));
+        }
+    }
+    assert!(
+        plans[..4]
+            .iter()
+            .all(|plan| image(rig.on_cpu(plan)).alpha().iter().any(|&alpha| alpha > 0))
+    );
+    rig.assert_same_images(&plans, |index| format!("list {index}"));
+}
+
 fn geometry_is_uploaded_once_and_then_a_batch_is_one_transfer(rig: &mut Rig) {
     let (geometry, count) = mixed_geometry(None);
     let plan = |drawing| {
@@ -172,9 +219,8 @@ fn no_pixel_depends_on_the_window() {
     let grid = RasterGrid { pixel: (0.17, 0.5), ..GRID };
     for (geometry, count) in [points(None), mixed_geometry(None)] {
         let burns = burns(count).map(Arc::new).map(Method::Burn);
-        for (index, method) in
-            burns.chain(drawings(count).map(Arc::new).map(Method::Draw)).enumerate()
-        {
+        let drawn = drawings(count).into_iter().chain(patterned(count));
+        for (index, method) in burns.chain(drawn.map(Arc::new).map(Method::Draw)).enumerate() {
             let render = |corner, size| {
                 let plan = Plan::of_shapes(geometry.plan(&grid, corner, size, method.clone()));
                 image(render_on_cpu(&plan, |_| Ok(Vec::new()), |_, _| {}).unwrap())

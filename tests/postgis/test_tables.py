@@ -52,7 +52,13 @@ def test_the_description_is_the_files(town):
 
 @pytest.mark.parametrize("zoom", [12, 14])
 @pytest.mark.parametrize(
-    "style", [{}, {"attribute": "height"}, {"attribute": "use", "filter": "floors > 1"}]
+    "style",
+    [
+        {},
+        {"attribute": "height"},
+        {"attribute": "use", "filter": "floors > 1"},
+        {"label": "use", "label_priority": "height", "radius": "floors", "stroke_dash": "4,2"},
+    ],
 )
 def test_tiles_are_the_files(town, zoom, style):
     tile = MERCATOR.tile(9.03, 46.97, zoom)

@@ -46,6 +46,11 @@ pub trait FeatureSource: std::fmt::Debug + Send + Sync {
         None
     }
 
+    /// Whether the features differ with the size of the query's tile, as contours do.
+    fn depends_on_scale(&self) -> bool {
+        false
+    }
+
     /// The features in a window. The batch may also hold features outside it.
     async fn features(
         &self,

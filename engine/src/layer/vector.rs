@@ -14,7 +14,7 @@ use crate::features::{FeatureSource, InMemoryLayer};
 use crate::metadata::{
     Details, SourceSummary, VectorLayer, described, dimension, fitting_zoom, vector_layer,
 };
-use crate::params::{FOR_ALL_RENDERED, FOR_DRAWING, FOR_VECTORS, Format, Parameters};
+use crate::params::{FOR_ALL_RENDERED, FOR_DRAWING, FOR_LABELS, FOR_VECTORS, Format, Parameters};
 use crate::source::{FilterMask, LonLat, SourceFiles, TableDetails, VectorSource};
 use crate::style::{
     CompiledStyle, FeatureLayer, FeatureStyle, VectorStyle, merge_vector_parameters,
@@ -101,7 +101,9 @@ impl LayerSource for VectorFileLayer {
 }
 
 pub(super) fn accepts_for_vectors(parameter: &str) -> bool {
-    [FOR_ALL_RENDERED, FOR_VECTORS, FOR_DRAWING].iter().any(|names| names.contains(&parameter))
+    [FOR_ALL_RENDERED, FOR_VECTORS, FOR_DRAWING, FOR_LABELS]
+        .iter()
+        .any(|names| names.contains(&parameter))
 }
 
 /// A request's parameters over the saved style, and the identity of the image style that they make.

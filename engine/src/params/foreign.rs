@@ -45,6 +45,9 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("fill_color", "color colour fill_colour facecolor"),
     ("stroke_color", "stroke edgecolor line_color outline_color"),
     ("stroke_width", "linewidth line_width weight"),
+    ("stroke_dash", "dash dashes dasharray dash_array stroke_dasharray line_dasharray linestyle"),
+    ("label", "labels text_field labelitem"),
+    ("label_size", "text_size font_size fontsize"),
     ("radius", "markersize circle_radius"),
     ("opacity", "fill_opacity fillopacity transparency"),
 ];
@@ -87,7 +90,6 @@ const ADVICE: &[(&str, &str)] = &[
         "mask pixels in \"expression\", as in where(b4==1,nan,b1), or with /overlay/clip",
         "mask cutline",
     ),
-    ("features are not labelled", "label labels"),
 ];
 
 /// What to use in place of another tool's parameter.

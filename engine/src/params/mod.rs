@@ -16,7 +16,7 @@ use self::accepted::normalised;
 pub use self::accepted::{Accepted, StyleUse};
 pub use self::format::Format;
 pub use self::query::Query;
-use self::query::number_within;
+pub(crate) use self::query::number_within;
 use crate::Error;
 use crate::cache_key::{CacheKey, KeyField};
 
@@ -45,9 +45,20 @@ pub(crate) const FOR_SCENES: &[&str] = &["datetime", "sortby", "filter"];
 pub(crate) const FOR_CUBES: &[&str] = &["variable", "sel"];
 pub(crate) const FOR_VECTORS: &[&str] =
     &["attribute", "filter", "merge", "all_touched", "fill", "dtype", "fields"];
-pub(crate) const FOR_DRAWING: &[&str] = &["fill_color", "stroke_color", "stroke_width", "radius"];
-/// The parameters for drawing that a raster's contours take too.
-pub(crate) const FOR_CONTOURS: &[&str] = &["stroke_color", "stroke_width"];
+pub(crate) const FOR_DRAWING: &[&str] =
+    &["fill_color", "stroke_color", "stroke_width", "stroke_dash", "radius"];
+pub(crate) const FOR_LABELS: &[&str] =
+    &["label", "label_size", "label_color", "label_halo", "label_font", "label_priority"];
+/// The parameters for drawing and labelling that a raster's contours take too.
+pub(crate) const FOR_CONTOURS: &[&str] = &[
+    "stroke_color",
+    "stroke_width",
+    "label",
+    "label_size",
+    "label_color",
+    "label_halo",
+    "label_font",
+];
 pub(crate) const FOR_OVERLAYS: &[&str] = &[
     "predicate",
     "keep",
@@ -78,6 +89,7 @@ pub(crate) fn parameter_names() -> impl Iterator<Item = &'static str> {
         FOR_ALL_RENDERED,
         FOR_VECTORS,
         FOR_DRAWING,
+        FOR_LABELS,
         FOR_OVERLAYS,
     ]
     .into_iter()
@@ -173,7 +185,9 @@ impl Parameters {
                 item(
                     one,
                     name.ends_with("_color")
-                        || matches!(*name, "attribute" | "datetime" | "mask" | "variable"),
+                        || matches!(*name, "attribute" | "datetime" | "mask" | "variable" | "label" | "label_priority")
+                        // A halo of three digits or more is a colour.
+                        || (*name == "label_halo" && one.len() > 2 && !one.contains('.')),
                 ),
             ),
             [] => ((*name).to_owned(), "".into()),

@@ -43,7 +43,7 @@ pub(crate) use self::remote::{
 };
 pub(crate) use self::vector::{
     Batch, Derivation, FeatureFilter, FeatureTable, ImageScan, LonLat, PendingBuffer, Scan, Schema,
-    SchemaColumn, ShownFields, TableDetails, Visitor, numbers, rename_apart, texts,
+    SchemaColumn, ShownFields, TableDetails, Visitor, number, numbers, rename_apart, texts,
 };
 pub use self::vector::{FilterMask, VectorSource};
 

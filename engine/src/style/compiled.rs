@@ -8,6 +8,7 @@ use tilery_render::{
     Blend, BlendLayer, Calculation, RasterBuffer, RasterShape, Stage, apply_stages,
 };
 
+use super::label::LabelLayer;
 use super::legend::{Legend, LegendSubject};
 use super::overlay::{PerPixel, PieceStyle};
 use super::raster::{Colours, HeightEncoding, Values};
@@ -41,6 +42,8 @@ pub enum RenderSource {
 pub struct CompiledStyle {
     /// What is drawn.
     pub source: RenderSource,
+    /// The labels, from the bottom up. They are drawn over the whole image, and over all of a stack.
+    pub labels: Vec<Arc<LabelLayer>>,
     /// The stages from values to colours. Empty for a file of values.
     pub(crate) colours: Vec<Stage>,
     pub(crate) legend: Option<Legend>,
@@ -68,6 +71,7 @@ impl CompiledStyle {
         let (colours, legend, background, background_stage, is_exact, latency) = Default::default();
         Self {
             source,
+            labels: Vec::new(),
             colours,
             legend,
             whole_layer: None,
@@ -100,6 +104,13 @@ impl CompiledStyle {
             style.is_exact |= has_classes;
         }
         style
+    }
+
+    /// The style with one more layer of labels.
+    pub(crate) fn labelled(mut self, labels: Arc<LabelLayer>) -> Self {
+        self.identity = CacheKey::new(&self.identity).field(labels.identity).finish();
+        self.labels.push(labels);
+        self
     }
 
     /// Gives the transparent pixels of a rescaled raster the colour of level 0.

@@ -6,6 +6,7 @@ use tilery_decode::{Class, Palette};
 use tilery_render::{Rgba, Stage};
 
 use super::raster::ColouredBreaks;
+use super::sizes::SizeScale;
 use crate::source::FeatureFilter;
 
 /// What a legend shows.
@@ -42,6 +43,8 @@ pub(crate) struct LegendSubject {
     pub(crate) filter: FeatureFilter,
     /// The colour of a feature that has no value, if such features are drawn.
     pub(crate) null_colour: Option<Rgba>,
+    /// The fields that size features, each with the features' colour if they have only one.
+    pub(crate) sizes: Vec<(SizeScale, Option<Rgba>)>,
     /// Whether a pixel has the sum or the count of its features.
     pub(crate) is_merged: bool,
     /// The column's values, once a legend has read them.

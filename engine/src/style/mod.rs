@@ -2,15 +2,19 @@
 
 mod cache;
 mod compiled;
+mod label;
 mod legend;
 mod openapi;
 mod overlay;
 mod raster;
+mod sizes;
 mod vector;
 
 pub(crate) use self::cache::StyleCache;
 pub(crate) use self::compiled::FeatureLayer;
 pub use self::compiled::{CompiledStyle, FeatureStyle, RenderSource, TileStyle};
+pub(crate) use self::label::FieldLabels;
+pub use self::label::LabelLayer;
 pub(crate) use self::legend::{Legend, LegendSubject, ShownValues};
 pub use self::openapi::Style;
 pub(crate) use self::overlay::{PerPixel, PieceStyle, compile_overlay_style};
@@ -22,4 +26,5 @@ pub(crate) use self::raster::{
     BYTES, ColouredBreaks, Composite, ContourStyle, DARK, DIM, LayerExtent, Mask, Overviews,
     PointMeaning, SceneCalculation, byte_ranges, class_of, painted,
 };
+pub(crate) use self::sizes::SizeScale;
 pub(crate) use self::vector::{TableStyle, VectorStyle, merge_vector_parameters};

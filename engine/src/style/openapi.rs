@@ -66,7 +66,8 @@ fn value(name: &str) -> ObjectBuilder {
         "bidx" => of(Type::Integer).minimum(Some(1)),
         "unscale" | "all_touched" => of(Type::Boolean),
         "opacity" => of(Type::Number).minimum(Some(0)).maximum(Some(1)),
-        "stroke_width" | "radius" | "min_area" | "interval" => of(Type::Number).minimum(Some(0)),
+        "label_size" => of(Type::Number).minimum(Some(4)).maximum(Some(72)),
+        "min_area" | "interval" => of(Type::Number).minimum(Some(0)),
         "left_buffer" | "right_buffer" => of(Type::Number),
         _ => of(Type::String),
     }
@@ -125,8 +126,23 @@ fn meaning(name: &str) -> Option<&'static str> {
         "dtype" => "Burning: the type of the values; `float64` by default",
         "fill_color" => "Drawing: the colour of polygons and circles",
         "stroke_color" => "Drawing: the colour of lines and outlines",
-        "stroke_width" => "Drawing: their width in pixels",
-        "radius" => "Drawing: a point's radius in pixels",
+        "stroke_width" => "Drawing: their width in pixels, or a field as for `radius`",
+        "stroke_dash" => "Drawing: the lengths of dashes and gaps in pixels, such as `4,2`",
+        "radius" => {
+            "Drawing: a point's radius in pixels, or a field that sizes it; `pop:30` gives the highest `pop` 30 pixels"
+        }
+        "label" => "Labels: the field that is written on each feature; for contours, `elevation`",
+        "label_size" => "Labels: the size of the text in pixels",
+        "label_color" => "Labels: the colour of the text",
+        "label_halo" => {
+            "Labels: the halo's colour, its width in pixels, or both, such as `white,2`"
+        }
+        "label_font" => {
+            "Labels: a font such as `DejaVu Sans Bold`, or several in order of preference"
+        }
+        "label_priority" => {
+            "Labels: a field whose higher values are labelled first; `-rank` reverses that"
+        }
         "predicate" => "Joins: how features must meet",
         "keep" => "Joins: which features are returned",
         "left_buffer" => "Overlays: metres by which the left layer is grown first",

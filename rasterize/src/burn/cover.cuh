@@ -133,7 +133,7 @@ struct Cover {
     path = next;
   }
 
-  __device__ void edge(Point from, Point to) const {
+  __device__ void edge(u32 /*index*/, Point from, Point to) const {
     if (path.dimension == POINTS) {
       mark(floor(to.x), floor(to.x) + 1.0, floor(to.y), floor(to.y) + 1.0);
       return;

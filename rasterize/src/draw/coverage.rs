@@ -78,9 +78,30 @@ impl<'a> Coverage<'a> {
         });
     }
 
+    /// Adds an edge. `measure` gives a pixel's squared distance from the stroke's centre line, given its
+    /// offset from `from`, the edge as a vector, and the fraction of the edge at which it lies.
+    #[inline(always)]
+    pub(super) fn add_edge(
+        &mut self,
+        (from, to): (Point, Point),
+        measure: impl Fn(Point, Point, f64) -> f64,
+    ) {
+        if self.winding != 0 {
+            self.fill(from, to);
+        }
+        if self.reach > 0.0 {
+            self.update_distances(from, to, measure);
+        }
+    }
+
     /// Lowers the distance of each pixel that is within reach of an edge.
     #[inline(always)]
-    fn update_distances(&mut self, [x0, y0]: Point, [x1, y1]: Point) {
+    fn update_distances(
+        &mut self,
+        [x0, y0]: Point,
+        [x1, y1]: Point,
+        measure: impl Fn(Point, Point, f64) -> f64,
+    ) {
         let (dx, dy, reach) = (x1 - x0, y1 - y0, self.reach);
         let length = dx * dx + dy * dy;
         let inverse = if length > 1e-18 { 1.0 / length } else { 0.0 };
@@ -98,13 +119,19 @@ impl<'a> Coverage<'a> {
             };
             for column in self.cell.columns(first, end) {
                 let x = self.cell.left + f64::from(column as i32) + 0.5 - x0;
-                let along = clamped((x * dx + y * dy) * inverse, 0.0, 1.0);
-                let (x, y) = (x - along * dx, y - along * dy);
+                let square = measure([x, y], [dx, dy], (x * dx + y * dy) * inverse);
                 let nearest = &mut self.nearest[row * self.width + column];
-                *nearest = smaller(*nearest, (x * x + y * y) as f32);
+                *nearest = smaller(*nearest, square as f32);
             }
         }
     }
+}
+
+/// The squared distance from `offset` to the point at a fraction of an edge.
+#[inline(always)]
+pub(super) fn squared_distance([x, y]: Point, [dx, dy]: Point, along: f64) -> f64 {
+    let (x, y) = (x - along * dx, y - along * dy);
+    x * x + y * y
 }
 
 impl EdgeSink for Coverage<'_> {
@@ -115,12 +142,11 @@ impl EdgeSink for Coverage<'_> {
 
     #[inline(always)]
     fn edge(&mut self, from: Point, to: Point) {
-        if self.winding != 0 {
-            self.fill(from, to);
-        }
-        if self.reach > 0.0 {
-            self.update_distances(from, to);
-        }
+        self.add_edge(
+            (from, to),
+            #[inline(always)]
+            |offset, edge, along| squared_distance(offset, edge, clamped(along, 0.0, 1.0)),
+        );
     }
 
     #[inline(always)]

@@ -3,6 +3,7 @@
 // A CUDA warp takes one cell through the features from the last to the first. Lanes share out a
 // feature's edges, with integer atomics, and then each blends half a row.
 #include "areas.cuh"
+#include "pattern.cuh"
 
 constexpr u32 THREADS = 256;
 constexpr u32 WARPS = THREADS / WARP;
@@ -33,6 +34,20 @@ struct DrawJob {
   float opacity;
 };
 
+struct ListedSymbol {
+  u32 feature;
+  u32 pattern;
+  Symbol symbol;
+};
+
+struct ListedJob {
+  DrawJob draw;
+  const ListedSymbol *symbols;
+  const Pattern *patterns;
+  const double *lengths;
+  double length_scale;
+};
+
 // One CUDA warp's pixels, clear between features. Each lane's pixels lie in one shared-memory bank.
 struct Planes {
   i32 areas[GROUP * WARP];
@@ -56,7 +71,8 @@ struct Coverage {
                                      });
   }
 
-  __device__ void update_distances(Point from, Point to) const {
+  template <typename Measure>
+  __device__ void update_distances(Point from, Point to, const Measure &measure) const {
     const auto first = [this](double a, double b) { return ceil(smaller(a, b) - reach - 0.5); };
     const auto end = [this](double a, double b) { return floor(larger(a, b) + reach + 0.5); };
     const i32 first_row = cell.row(first(from.y, to.y));
@@ -75,25 +91,53 @@ struct Coverage {
       const i32 end_column = cell.column(end(one, other));
       for (i32 column = cell.column(first(one, other)); column < end_column; ++column) {
         const double x = cell.left + column + 0.5 - from.x;
-        const double along = clamped((x * dx + y * dy) * inverse, 0.0, 1.0);
-        const double across = x - along * dx;
-        const double down = y - along * dy;
-        atomicMin(&planes.nearest[slot(row, column)],
-                  __float_as_uint(float(across * across + down * down)));
+        const double square = measure(Point{x, y}, Point{dx, dy}, (x * dx + y * dy) * inverse);
+        atomicMin(&planes.nearest[slot(row, column)], __float_as_uint(float(square)));
       }
     }
   }
 
   __device__ void start_path(const Path &path) { winding = winding_of(path); }
 
-  __device__ void edge(Point from, Point to) const {
+  template <typename Measure>
+  __device__ void add_edge(Point from, Point to, const Measure &measure) const {
     if (winding != 0) fill(from, to);
-    if (reach > 0.0) update_distances(from, to);
+    if (reach > 0.0) update_distances(from, to, measure);
+  }
+
+  __device__ void edge(u32 /*index*/, Point from, Point to) const {
+    add_edge(from, to, [](Point offset, Point edge, double along) {
+      return squared_distance(offset, edge, clamped(along, 0.0, 1.0));
+    });
   }
 
   __device__ void edges_to_left(double from, double to) const {
     if (winding != 0) fill({cell.left - 1.0, from}, {cell.left - 1.0, to});
   }
+};
+
+// The coverage of a stroke that has dashes, or caps that are not round.
+struct PatternedCoverage {
+  Coverage coverage;
+  Stroke stroke;
+  const double *lengths;
+  double length_scale;
+
+  __device__ void start_path(const Path &path) {
+    coverage.start_path(path);
+    stroke.is_open = path.dimension == LINES;
+    stroke.total = lengths[path.end - 1] * length_scale;
+  }
+
+  __device__ void edge(u32 index, Point from, Point to) const {
+    const double start = lengths[index] * length_scale;
+    const double end = lengths[index + 1] * length_scale;
+    coverage.add_edge(from, to, [&](Point offset, Point edge, double along) {
+      return stroke.measure(start, end, offset, edge, along);
+    });
+  }
+
+  __device__ void edges_to_left(double from, double to) const { coverage.edges_to_left(from, to); }
 };
 
 // The accumulated colour of one pixel.
@@ -210,6 +254,23 @@ struct Canvas {
     }
   }
 
+  __device__ void draw_listed(const ListedJob &listed_job, const ListedSymbol &listed) {
+    const Feature *features = job.scene.outlines.features;
+    const Symbol &symbol = listed.symbol;
+    Coverage coverage = {cell, planes, symbol.reach, 0};
+    if (features == nullptr) {
+      update_point_distances(listed.feature);
+    } else if (listed.pattern == SOLID) {
+      trace(job.scene, features[listed.feature], symbol.dimension, cell, coverage);
+    } else {
+      const Stroke stroke = {listed_job.patterns[listed.pattern], symbol.half_width, symbol.radius,
+                             false, 0.0};
+      PatternedCoverage patterned = {coverage, stroke, listed_job.lengths, listed_job.length_scale};
+      trace(job.scene, features[listed.feature], symbol.dimension, cell, patterned);
+    }
+    blend({symbol, Premultiplied(symbol.fill), Premultiplied(symbol.stroke)});
+  }
+
   // The smallest part of the cell that contains every pixel that is not yet opaque.
   __device__ Cell unfinished() const {
     u32 columns = 0;
@@ -269,6 +330,38 @@ KERNEL(THREADS) draw(const DrawJob *__restrict__ jobs) {
       const u32 lane = take_lane(lanes);
       canvas.draw(__shfl_sync(ALL_LANES, feature, lane), __shfl_sync(ALL_LANES, colour, lane));
     }
+    open = canvas.unfinished();
+  }
+  canvas.finish(x, y);
+}
+
+// Whether a symbol can change a cell, by its own margin and not by that of the largest.
+__device__ inline bool reaches(Scene scene, const ListedSymbol &listed, const Cell &cell) {
+  scene.window.margin = larger(listed.symbol.reach, 1.0F);
+  return !locate(scene, listed.feature, cell).is_empty();
+}
+
+// A kernel of its own, so that the registers which dashes need do not slow plain drawing. Sharing
+// the loop through a template makes that kernel spill more.
+KERNEL(THREADS) draw_listed(const ListedJob *__restrict__ jobs) {
+  __shared__ Planes planes[WARPS];
+  const ListedJob &job = jobs[blockIdx.x];
+  const Scene &scene = job.draw.scene;
+  const u32 across = (scene.window.size[0] + CELL_SIDE - 1) / CELL_SIDE;
+  const u32 warp = blockIdx.y * WARPS + warp_id();
+  const u32 x = warp % across * CELL_SIDE;
+  const u32 y = warp / across * CELL_SIDE;
+  if (y >= scene.window.size[1]) return;
+  Canvas canvas = {job.draw, cell_at(scene.window, x, y, CELL_SIDE), planes[warp_id()], {}};
+  for (u32 index = 0; index < GROUP; ++index) canvas.clear_slot(index);
+  __syncwarp();
+  Cell open = canvas.cell;
+  for (u32 passed = 0; passed < scene.count && !open.is_empty(); passed += WARP) {
+    const ListedSymbol *top = job.symbols + (scene.count - 1 - passed);
+    const bool exists = passed + lane_id() < scene.count;
+    u32 lanes = __ballot_sync(ALL_LANES, exists && reaches(scene, *(top - lane_id()), open));
+    if (lanes == 0) continue;
+    while (lanes != 0) canvas.draw_listed(job, *(top - take_lane(lanes)));
     open = canvas.unfinished();
   }
   canvas.finish(x, y);

@@ -3,27 +3,32 @@
 //! Features are composited front to back, from the last to the first, so that a pixel that has
 //! become opaque needs no more work.
 
+mod canvas;
 mod coverage;
+mod listed;
+mod pattern;
 mod symbol;
 
 use std::sync::Arc;
 
-use tilery_buffer::{RasterBuffer, grow, pack_triples, vectorised};
+use tilery_buffer::{RasterBuffer, vectorised};
 use tilery_gpu::{DevicePtr, shared_struct};
 
-use self::coverage::{Coverage, FAR};
+pub(crate) use self::canvas::Buffers;
+use self::canvas::Canvas;
+pub use self::listed::{FeatureSymbol, SymbolList};
+pub(crate) use self::listed::{Listed, ListedJob, ListedSymbol};
+pub(crate) use self::pattern::Pattern;
+pub use self::pattern::{LineCap, LinePattern};
+use self::symbol::Rgba;
 pub(crate) use self::symbol::Symbol;
-use self::symbol::{Accumulator, GROUP, OPAQUE, Rgba, Shader};
 use crate::device::Scene;
 use crate::device_cache::CacheId;
 use crate::outlines::{AREAS, LINES, Outlines, POINTS};
-use crate::plan::{PART_SIDE, Part};
-use crate::window::Cell;
+use crate::plan::Part;
 
 /// A CUDA warp draws this many pixels a side.
 pub(crate) const CELL_SIDE: u32 = 16;
-/// A feature of up to this many groups of pixels is first tested for being hidden.
-const FEW_GROUPS: usize = 128;
 /// A thinning outline has its full width on polygons at least this many times as wide as the
 /// outline.
 const FULL_OUTLINE_WIDTHS: f32 = 30.0;
@@ -60,11 +65,22 @@ impl FeatureColours {
     }
 }
 
+/// Each feature's sizes, as fractions of a [`Drawing`]'s. A list is empty if all features have the full size.
+#[derive(Debug, Default)]
+pub struct FeatureSizes {
+    /// The radii of circles. Smaller circles are drawn over larger ones.
+    pub radii: Vec<f32>,
+    /// The widths of lines and outlines.
+    pub widths: Vec<f32>,
+}
+
 /// How features are drawn. Sizes are in pixels.
 #[derive(Clone, Debug)]
 pub struct Drawing {
     /// Per-feature colours, or `None` to draw every feature alike.
     pub colours: Option<Arc<FeatureColours>>,
+    /// Per-feature sizes, or `None` to give every feature the sizes below.
+    pub sizes: Option<Arc<FeatureSizes>>,
     /// The fill colour of polygons.
     pub area_colour: Rgba,
     /// The fill colour of circles.
@@ -79,33 +95,36 @@ pub struct Drawing {
     pub circle_outline: (Rgba, f32),
     /// The radius of the circle that stands for a point.
     pub radius: f32,
+    /// The dashes and caps of lines and of polygons' outlines, or `None` for solid with round caps.
+    pub pattern: Option<LinePattern>,
     /// The opacity of the whole image, from 0 to 1.
     pub opacity: f32,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Buffers {
-    pixels: Vec<Accumulator>,
-    /// The area and distance planes, both clear between features.
-    areas: Vec<i32>,
-    nearest: Vec<f32>,
+impl Default for Drawing {
+    /// Draws nothing.
+    fn default() -> Self {
+        let none = [0; 4];
+        Self {
+            colours: None,
+            sizes: None,
+            area_colour: none,
+            circle_colour: none,
+            line: (none, 0.0),
+            area_outline: (none, 0.0),
+            thins_outlines: false,
+            circle_outline: (none, 0.0),
+            radius: 0.0,
+            pattern: None,
+            opacity: 1.0,
+        }
+    }
 }
 
 impl Drawing {
     /// Draws only lines, each in its own colour.
     pub fn of_lines(colours: FeatureColours, width: f32) -> Self {
-        let none = [0; 4];
-        Self {
-            colours: Some(Arc::new(colours)),
-            area_colour: none,
-            circle_colour: none,
-            line: ([0, 0, 0, 255], width),
-            area_outline: (none, 0.0),
-            thins_outlines: false,
-            circle_outline: (none, 0.0),
-            radius: 0.0,
-            opacity: 1.0,
-        }
+        Self { colours: Some(Arc::new(colours)), line: ([0, 0, 0, 255], width), ..Self::default() }
     }
 
     /// A copy with every size multiplied by `by`.
@@ -115,6 +134,7 @@ impl Drawing {
             *size *= by;
         }
         scaled.radius *= by;
+        scaled.pattern = self.pattern.map(|pattern| pattern.scaled(by));
         scaled
     }
 
@@ -136,7 +156,8 @@ impl Drawing {
 
     /// How many pixels beyond its geometry a feature may show.
     pub fn margin(&self) -> f64 {
-        self.symbols().iter().map(|symbol| symbol.reach).fold(1.0, f32::max).into()
+        let stretch = self.pattern.map_or(1.0, |pattern| pattern.stretch());
+        self.symbols().iter().map(|symbol| symbol.reach * stretch).fold(1.0, f32::max).into()
     }
 
     pub(crate) fn run(
@@ -146,13 +167,8 @@ impl Drawing {
         buffers: &mut Buffers,
         image: &mut RasterBuffer,
     ) {
-        let (window, window_cell, symbols) = (&part.window, part.window.cell(), self.symbols());
-        let groups = window_cell.width().div_ceil(GROUP);
-        let pixels = grow(&mut buffers.pixels, groups * window_cell.height());
-        pixels.fill(Accumulator::default());
-        let areas = grow(&mut buffers.areas, pixels.len() * GROUP);
-        buffers.nearest.resize(buffers.nearest.len().max(areas.len()), FAR);
-        let (nearest, colours) = (&mut buffers.nearest[..], self.colours.as_deref());
+        let (window, symbols, colours) = (&part.window, self.symbols(), self.colours.as_deref());
+        let mut canvas = Canvas::new(window, buffers);
         vectorised(
             #[inline(always)]
             || {
@@ -160,54 +176,28 @@ impl Drawing {
                     let word = colours.map_or(1, |colours| colours.words[feature]);
                     let located = window.locate(outlines, feature).filter(|_| word != 0);
                     let Some((cell, dimensions)) = located else { continue };
-                    let cell = align_to_groups(&cell, &window_cell);
-                    let first = (cell.top - window_cell.top) as usize * groups
-                        + (cell.left - window_cell.left) as usize / GROUP;
-                    let (under, across) = (&mut pixels[first..], cell.width() / GROUP);
-                    if across * cell.height() <= FEW_GROUPS
-                        && is_opaque(under, groups, (across, cell.height()))
-                    {
-                        continue;
-                    }
+                    let Some(cell) = canvas.unless_hidden(&cell) else { continue };
                     let feature_colour =
                         colours.is_some_and(|colours| colours.are_used).then_some(word);
                     for symbol in symbols.iter().filter(|symbol| symbol.dimension & dimensions != 0)
                     {
-                        let mut coverage = Coverage::new(cell, symbol, areas, nearest);
-                        window.trace(outlines, (feature, symbol.dimension), &cell, &mut coverage);
-                        let shader = Shader::new(symbol, feature_colour);
-                        coverage.drain(
+                        canvas.draw(
+                            (&cell, symbol, feature_colour),
                             #[inline(always)]
-                            |row, group, areas, nearest| {
-                                shader.composite_under(
-                                    &mut under[row * groups + group],
-                                    areas,
-                                    nearest,
+                            |coverage| {
+                                window.trace(
+                                    outlines,
+                                    (feature, symbol.dimension),
+                                    &cell,
+                                    coverage,
                                 );
                             },
                         );
                     }
                 }
-                self.finish(pixels, part, image);
+                canvas.finish(self.opacity, part, image);
             },
         );
-    }
-
-    #[inline(always)]
-    fn finish(&self, pixels: &[Accumulator], part: &Part, image: &mut RasterBuffer) {
-        let (width, stride) = (part.window.size[0] as usize, image.shape().width as usize);
-        let (values, alpha) = image.parts_mut::<u8>();
-        let mut words = [[0; GROUP]; PART_SIDE as usize / GROUP];
-        for (row, groups) in pixels.chunks_exact(width.div_ceil(GROUP)).enumerate() {
-            for (words, group) in words.iter_mut().zip(groups) {
-                *words = group.to_words(self.opacity);
-            }
-            let (start, words) = (part.first_pixel + row * stride, words.as_flattened());
-            pack_triples(words, &mut values.as_chunks_mut().0[start..][..width]);
-            for (alpha, word) in alpha[start..][..width].iter_mut().zip(words) {
-                *alpha = (word >> 24) as u8;
-            }
-        }
     }
 
     pub(crate) fn job(&self, scene: &Scene, colours: DevicePtr) -> DrawJob {
@@ -219,23 +209,6 @@ impl Drawing {
             opacity: self.opacity,
         }
     }
-}
-
-/// A cell widened to the groups that it touches.
-#[inline(always)]
-fn align_to_groups(cell: &Cell, window_cell: &Cell) -> Cell {
-    let columns = window_cell.columns(cell.left, cell.right);
-    Cell {
-        left: window_cell.left + (columns.start / GROUP * GROUP) as f64,
-        right: window_cell.left + columns.end.next_multiple_of(GROUP) as f64,
-        ..*cell
-    }
-}
-
-#[inline(always)]
-fn is_opaque(pixels: &[Accumulator], stride: usize, (across, down): (usize, usize)) -> bool {
-    let mut groups = pixels.chunks(stride).take(down).flat_map(|row| &row[..across]);
-    groups.all(|group| group.alpha.iter().fold(true, |all, &alpha| all & (alpha >= OPAQUE)))
 }
 
 shared_struct! {

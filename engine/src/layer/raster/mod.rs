@@ -29,7 +29,8 @@ use crate::metadata::{SourceSummary, VectorLayer};
 use crate::params::{FOR_ALL_RENDERED, FOR_CUBES, FOR_RASTERS, FOR_SCENES, Format, Parameters};
 use crate::source::{RasterSource, SourceFiles};
 use crate::style::{
-    ColourParams, Colouring, CompiledStyle, FeatureLayer, FeatureStyle, ValueParams, Values,
+    ColourParams, Colouring, CompiledStyle, FeatureLayer, FeatureStyle, FieldLabels, ValueParams,
+    Values,
 };
 use crate::threads::blocking;
 use crate::tile::{CONTOUR_FIELDS, ContourFeatures};
@@ -58,6 +59,7 @@ impl LayerSource for RasterLayer {
     fn check_style(&self, parameters: &Parameters) -> Result<(), Error> {
         let rasters = self.0.narrowed(parameters)?;
         let values = Values::new(&ValueParams::parse(parameters, true)?, &rasters)?;
+        values.contours().map(|style| FieldLabels::of_contours(parameters, style)).transpose()?;
         Colouring::of_raster(ColourParams::parse(parameters)?, &values, &rasters).map(drop)
     }
 

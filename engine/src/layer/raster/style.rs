@@ -13,11 +13,13 @@ use crate::band_statistics::BandStatistics;
 use crate::cache_key::CacheKey;
 use crate::layer::source::Services;
 use crate::params::{FOR_SCENES, Format, Parameters};
-use crate::source::RasterSource;
+use crate::source::{FeatureFilter, RasterSource};
 use crate::style::{
-    ColourParams, Colouring, Colours, CompiledStyle, Mask, StretchNeed, ValueParams, Values,
+    ColourParams, Colouring, Colours, CompiledStyle, FieldLabels, LabelLayer, Mask, StretchNeed,
+    ValueParams, Values,
 };
 use crate::threads::blocking;
+use crate::tile::ContourFeatures;
 
 const COLOURS: [&str; 5] = ["rescale", "classes", "color_formula", "colormap", "colormap_name"];
 /// The parameters that need a black and white scan's own values.
@@ -107,7 +109,27 @@ pub(crate) async fn compile_raster(
         .field((blending.0.name(), blending.1))
         .field(format.extension())
         .finish();
-    Ok(CompiledStyle { whole_layer, blending, identity, ..style })
+    let style = CompiledStyle { whole_layer, blending, identity, ..style };
+    if is_image { with_contour_labels(services, style, &parameters).await } else { Ok(style) }
+}
+
+/// Adds the labels that `label` asks for, if the style draws contours.
+async fn with_contour_labels(
+    services: &Services,
+    style: CompiledStyle,
+    parameters: &Parameters,
+) -> Result<CompiledStyle, Error> {
+    let Some((rasters, values)) = style.raster_values() else { return Ok(style) };
+    let labels = values.contours().map(|contours| FieldLabels::of_contours(parameters, contours));
+    let Some(labels) = labels.transpose()?.flatten() else { return Ok(style) };
+    let (planner, rasters, values) =
+        (Arc::clone(&services.planner), Arc::clone(rasters), values.clone());
+    let identity = CacheKey::new(&style.identity).field(parameters).finish();
+    let layer = blocking(move || {
+        let source = Arc::new(ContourFeatures::new(planner, rasters, values));
+        Ok(LabelLayer::of_parameters((source, FeatureFilter::default()), labels, &identity))
+    });
+    Ok(style.labelled(layer.await?))
 }
 
 /// The scenes that `datetime`, `filter` and `sortby` pick, or `None` if that is all of them.

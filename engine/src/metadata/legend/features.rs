@@ -3,11 +3,26 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tilery_vector::GeometryType;
 
 use crate::Error;
 use crate::features::{FeatureServices, InMemoryLayer, ScanContext, ScanExtent};
 use crate::source::{FeatureTable, Scan, numbers, texts};
 use crate::style::{CompiledStyle, Legend, LegendSubject, RenderSource, ShownValues};
+use crate::threads::blocking;
+
+/// Whether a filter leaves some features out: the style's own, or that of an overlay's side.
+pub(super) fn is_filtered(style: &CompiledStyle) -> bool {
+    let sides = match &style.source {
+        RenderSource::PerPixel(_, overlay, _) | RenderSource::Pieces(overlay, _) => {
+            &overlay.sides[..]
+        }
+        _ => &[],
+    };
+    // A side's filter empties the geometry of the features that fail it.
+    style.subject.as_ref().is_some_and(|subject| !subject.filter.passes_all())
+        || sides.iter().any(|side| side.shapes.types().contains(&GeometryType::Null))
+}
 
 /// The values of the field that colours a style's features, if it has one. They are read once for each
 /// style. `intervals` are the half-open ranges of values that the legend has entries for.
@@ -19,9 +34,22 @@ pub(super) async fn shown_values<'a>(
     let Some(LegendSubject { column: Some(column), filter, shown, .. }) = &style.subject else {
         return Ok(None);
     };
+    if let Some(shown) = shown.get() {
+        return Ok(Some(shown));
+    }
     let table: Arc<dyn FeatureTable> = match &style.source {
         RenderSource::Rasterize(vectors, _) => Arc::new(InMemoryLayer(Arc::clone(vectors))),
         RenderSource::Table(features, _) => Arc::clone(&features.table),
+        // Only its pieces tell what an overlay's filter keeps, so the whole overlay is computed.
+        RenderSource::PerPixel(_, overlay, _) | RenderSource::Pieces(overlay, _)
+            if is_filtered(style) =>
+        {
+            let (outcome, overlay) = match services.overlays.overlay(overlay, None).await {
+                Err(Error::TooLarge(_)) => return Ok(None),
+                outcome => (outcome?, Arc::clone(overlay)),
+            };
+            Arc::new(InMemoryLayer(blocking(move || overlay.result(outcome)).await?.0))
+        }
         _ => return Ok(None),
     };
     let (column, filter) = (*column, filter.clone());

@@ -1,9 +1,12 @@
 //! Draws a legend.
 
-use noto_sans_mono_bitmap::{FontWeight, RasterHeight, get_raster, get_raster_width};
-use tilery_decode::SampleType;
-use tilery_render::{RasterBuffer, RasterShape, Rgba, encode_png};
+use std::sync::Arc;
 
+use tilery_decode::SampleType;
+use tilery_label::TextLine;
+use tilery_render::{RasterBuffer, RasterShape, Rgba, Stamps, encode_png};
+
+use super::sizes::Sizes;
 use super::{Entry, LegendDocument, Ramp};
 
 const MARGIN: usize = 8;
@@ -16,7 +19,10 @@ const ROWS_PER_COLUMN: usize = 32;
 const MAX_LABEL_CHARACTERS: usize = 40;
 const MAX_TITLE_LINES: usize = 4;
 const INK: Rgba = [30, 30, 30, 255];
-const GLYPH_ADVANCE: usize = get_raster_width(FontWeight::Regular, RasterHeight::Size16);
+const TEXT_SIZE: f32 = 13.0;
+/// The height of the band in the middle of which text is written.
+const TEXT_HEIGHT: usize = 16;
+const SAMPLE_LINE: usize = 32;
 
 impl LegendDocument {
     /// The legend as a PNG.
@@ -35,6 +41,13 @@ impl LegendDocument {
         let mut canvases = vec![draw_heading(&heading)];
         canvases.extend(self.ramp.iter().map(draw_ramp));
         canvases.push(draw_entries(&entries.collect::<Vec<_>>()));
+        for sizes in &self.sizes {
+            canvases.extend([
+                Canvas::new(0, MARGIN / 2),
+                draw_heading(&sizes.title),
+                draw_sizes(sizes),
+            ]);
+        }
         for part in &self.parts {
             canvases.extend([Canvas::new(0, MARGIN / 2), part.canvas()]);
         }
@@ -42,8 +55,16 @@ impl LegendDocument {
     }
 }
 
-fn width_of(text: &str) -> usize {
-    text.chars().count().min(MAX_LABEL_CHARACTERS) * GLYPH_ADVANCE
+/// Shapes a label, which is cut short if it is long.
+fn line_of(text: &str) -> TextLine {
+    match text.char_indices().nth(MAX_LABEL_CHARACTERS) {
+        Some((end, _)) => TextLine::new(&format!("{}…", &text[..end]), TEXT_SIZE),
+        None => TextLine::new(text, TEXT_SIZE),
+    }
+}
+
+pub(super) fn width_of(text: &str) -> usize {
+    line_of(text).width().ceil() as usize
 }
 
 /// Draws a title, wrapped between its words.
@@ -86,7 +107,7 @@ fn draw_ramp(Ramp { min, max, clamped, colors, ticks }: &Ramp) -> Canvas {
         let share = ((value - min) / (max - min)).clamp(0.0, 1.0);
         let x = POINT + (share * (length - 1) as f64).round() as usize;
         let left = x.saturating_sub(width_of(label) / 2).min(width - width_of(label));
-        let [start, end] = [left, left + width_of(label) + GLYPH_ADVANCE];
+        let [start, end] = [left, left + width_of(label) + MARGIN];
         if taken.iter().all(|&[from, to]| end <= from || to <= start) {
             canvas.fill((x, BAR_HEIGHT), (1, 3), INK);
             canvas.write((left, BAR_HEIGHT + 4), label);
@@ -109,6 +130,33 @@ fn draw_entries(entries: &[&Entry]) -> Canvas {
         canvas.fill((left, top), (BAR_HEIGHT, BAR_HEIGHT), INK);
         canvas.fill((left + 1, top + 1), (BAR_HEIGHT - 2, BAR_HEIGHT - 2), entry.color.0);
         canvas.write((left + BAR_HEIGHT + MARGIN, top + 2), &entry.label);
+    }
+    canvas
+}
+
+/// Draws each sample of a size as a circle or a line, with its value.
+fn draw_sizes(sizes: &Sizes) -> Canvas {
+    let is_circle = sizes.parameter == "radius";
+    let across = |pixels: f32| (if is_circle { 2.0 * pixels } else { pixels }).ceil() as usize + 2;
+    let heights = || sizes.samples.iter().map(|sample| across(sample.pixels).max(TEXT_HEIGHT) + 4);
+    let side = if is_circle { heights().max().unwrap_or(0) } else { SAMPLE_LINE };
+    let longest = sizes.samples.iter().map(|sample| width_of(&sample.label)).max().unwrap_or(0);
+    let (mut canvas, mut top) = (Canvas::new(side + MARGIN + longest, heights().sum()), 0);
+    for (sample, height) in sizes.samples.iter().zip(heights()) {
+        for (x, y) in (0..side).flat_map(|x| (0..height).map(move |y| (x, y))) {
+            let [dx, dy] =
+                [(x, side), (y, height)].map(|(at, all)| at as f32 + 0.5 - all as f32 / 2.0);
+            let inside = if is_circle {
+                sample.pixels - dx.hypot(dy)
+            } else {
+                sample.pixels / 2.0 - dy.abs()
+            };
+            let [red, green, blue, alpha] = sizes.color.0;
+            let alpha = (f32::from(alpha) * (inside + 0.5).clamp(0.0, 1.0)).round() as u8;
+            canvas.fill((x, top + y), (1, 1), [red, green, blue, alpha]);
+        }
+        canvas.write((side + MARGIN, top + (height - TEXT_HEIGHT) / 2), &sample.label);
+        top += height;
     }
     canvas
 }
@@ -153,19 +201,9 @@ impl Canvas {
         }
     }
 
-    /// Draws a label. The font has only Latin letters; others show as a replacement character.
-    fn write(&mut self, (left, top): (usize, usize), text: &str) {
-        let glyph = |character| get_raster(character, FontWeight::Regular, RasterHeight::Size16);
-        let glyphs = text
-            .chars()
-            .filter_map(|character| glyph(character).or(glyph(char::REPLACEMENT_CHARACTER)));
-        for (index, glyph) in glyphs.take(MAX_LABEL_CHARACTERS).enumerate() {
-            for (y, row) in glyph.rows().enumerate() {
-                for (x, &alpha) in row.iter().enumerate() {
-                    let corner = (left + index * GLYPH_ADVANCE + x, top + y);
-                    self.fill(corner, (1, 1), [0, 0, 0, alpha]);
-                }
-            }
-        }
+    /// Draws a label.
+    pub(super) fn write(&mut self, (left, top): (usize, usize), text: &str) {
+        let origin = [left + MARGIN, top + MARGIN + TEXT_HEIGHT / 2].map(|pixels| pixels as i32);
+        Stamps(vec![(origin, Arc::new(line_of(text).stamp(INK)))]).draw(&mut self.0);
     }
 }

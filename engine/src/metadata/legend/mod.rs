@@ -3,6 +3,7 @@
 mod features;
 mod image;
 mod numbers;
+mod sizes;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -10,8 +11,9 @@ use tilery_decode::{BandMeaning, Class, SampleType};
 use tilery_render::{Rgba, Selection, Stage, Terrain};
 use utoipa::ToSchema;
 
-use self::features::shown_values;
+use self::features::{is_filtered, shown_values};
 use self::numbers::{rounded_breaks, spelled, ticks};
+use self::sizes::Sizes;
 use crate::Error;
 use crate::analysis::{RasterStatistics, Sampling};
 use crate::band_statistics::BandStatistics;
@@ -44,6 +46,10 @@ pub struct LegendDocument {
     /// The colour of features that have no value, if some have none.
     #[serde(skip_serializing_if = "Option::is_none")]
     missing: Option<Entry>,
+    /// The fields that size circles and lines.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    sizes: Vec<Sizes>,
     /// The legends of a stack's layers, from the top down, or of a colour image's bands.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(no_recursion, required = false)]
@@ -152,6 +158,7 @@ impl LegendDocument {
         let mut document = Self::about(meanings.first().filter(|_| meanings.len() == 1));
         if let Some(subject) = &style.subject {
             document.title.clone_from(&subject.title);
+            document.sizes = subject.sizes.iter().map(Sizes::of).collect();
             let colour = subject.null_colour.filter(|_| shown.is_some_and(|shown| shown.has_null));
             document.missing = colour.map(|colour| Entry::labelled("No data", colour));
         }
@@ -216,9 +223,7 @@ impl LegendDocument {
             }
         };
         // A class that is empty by chance stays, so that the scale has no gap. A filter takes it out.
-        let is_filtered =
-            style.subject.as_ref().is_some_and(|subject| !subject.filter.passes_all());
-        if let Some(shown) = shown.filter(|_| is_filtered && !intervals.is_empty()) {
+        if let Some(shown) = shown.filter(|_| !intervals.is_empty() && is_filtered(style)) {
             let mut are_held = shown.in_intervals.iter();
             entries.retain(|_| are_held.next() == Some(&true));
         }

@@ -34,7 +34,7 @@ pub(crate) use self::filter::FeatureFilter;
 pub use self::filter::FilterMask;
 pub(crate) use self::schema::{Schema, SchemaColumn, ShownFields};
 pub(crate) use self::table::{FeatureTable, ImageScan, Scan, TableDetails, Visitor};
-pub(crate) use self::values::{numbers, texts};
+pub(crate) use self::values::{number, numbers, texts};
 use super::SourceFiles;
 use super::remote::Watch;
 use super::snapshot::{Snapshot, pending_wal};

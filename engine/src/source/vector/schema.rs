@@ -55,13 +55,33 @@ impl<'a> Schema<'a> {
         let field = (fields().find(|field| field.name == name))
             .or_else(|| fields().find(|field| field.name.trim().eq_ignore_ascii_case(name)));
         field.ok_or_else(|| {
-            let names: Vec<_> = fields().map(|field| field.name).collect();
-            let names = if names.is_empty() { "none".into() } else { names.join(", ") };
+            let names = self.field_names();
             Error::parameter(
                 parameter,
                 format!("there is no field \"{name}\"; the layer has {names}"),
             )
         })
+    }
+
+    /// The names of the fields, for a message.
+    pub(crate) fn field_names(&self) -> String {
+        let names: Vec<_> =
+            self.columns[..self.field_count].iter().map(|field| field.name).collect();
+        if names.is_empty() { "none".into() } else { names.join(", ") }
+    }
+
+    /// As [`Self::column`], for a parameter that needs numbers.
+    pub(crate) fn numeric_column(
+        &self,
+        parameter: &str,
+        name: &str,
+    ) -> Result<SchemaColumn<'a>, Error> {
+        let column = self.column(parameter, name)?;
+        if column.is_only_text() {
+            let cause = format!("\"{}\" holds text, and this needs numbers", column.name);
+            return Err(Error::parameter(parameter, cause));
+        }
+        Ok(column)
     }
 
     /// The field or the key that a parameter names.

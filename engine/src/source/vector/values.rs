@@ -4,13 +4,19 @@ use tilery_vector::{Column, Field, Value};
 
 /// The values of `count` features, with NaN for null and for a string that is not a number.
 pub(crate) fn numbers(field: &Field, count: usize) -> impl Iterator<Item = f64> {
-    (0..count).map(|feature| match field.value(feature) {
+    (0..count).map(|feature| number(field, feature))
+}
+
+/// One feature's value, as in [`numbers`].
+#[inline]
+pub(crate) fn number(field: &Field, feature: usize) -> f64 {
+    match field.value(feature) {
         Value::Null => f64::NAN,
         Value::Boolean(boolean) => boolean.into(),
         Value::Integer(integer) => integer as f64,
         Value::Real(real) => real,
         Value::Text(_) => field.numeric_reading().map_or(f64::NAN, |numbers| numbers[feature]),
-    })
+    }
 }
 
 /// The values of a string or boolean field. A numeric field yields no items.

@@ -8,12 +8,13 @@ use std::sync::Arc;
 pub(crate) use self::per_pixel::PerPixel;
 pub(crate) use self::pieces::PieceStyle;
 use super::compiled::{CompiledStyle, RenderSource};
+use super::sizes::highest_of;
 use super::vector::{Symbolizer, VectorStyle};
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::features::{OverlaySide, VectorOverlay};
 use crate::params::{Format, Parameters};
-use crate::source::FilterMask;
+use crate::source::{FilterMask, numbers};
 
 /// Compiles the style of an overlay's images.
 ///
@@ -28,21 +29,26 @@ pub(crate) fn compile_overlay_style(
     let (fields, left) = (overlay.fields(), &overlay.sides[OverlaySide::Left]);
     let mut key = CacheKey::for_style(&left.fingerprint);
     key.field(&**overlay).field(parameters).field(format.extension());
-    style.bind_rules(key.finish(), |rule| {
-        let (side, field) = match rule.attribute().map(|index| fields.get(index)) {
-            Some(Some(field)) => (field.side, Some(field.source)),
-            // The column after the fields is the key, which only a result with the left layer's ids
-            // has.
-            Some(None) => (OverlaySide::Left, left.key()),
-            None => (OverlaySide::Left, None),
-        };
+    let source_of = |index: usize| match fields.get(index) {
+        Some(field) => (field.side, Some(field.source)),
+        // The column after the fields is the key, which only a result with the left layer's ids has.
+        None => (OverlaySide::Left, left.key()),
+    };
+    let highest = |index| {
+        let values =
+            source_of(index).1.into_iter().flat_map(|field| numbers(field, field.column.len()));
+        Ok(highest_of(values))
+    };
+    style.bind_rules(key.finish(), (&(Arc::clone(overlay) as _), &highest), |rule, sizes| {
+        let (side, field) = rule.attribute().map_or((OverlaySide::Left, None), source_of);
         let (method, mut finish) =
             rule.bind(&overlay.sides[side].shapes, field, &FilterMask::default())?;
         let null_colour = match &rule.symbolizer {
             Symbolizer::Draw(symbolizer) => symbolizer.null_colour,
             Symbolizer::Burn(_) => [0; 4],
         };
-        let mut pieces = PieceStyle { side, method, null_colour, filter: rule.filter.clone() };
+        let (filter, sizes) = (rule.filter.clone(), sizes.clone());
+        let mut pieces = PieceStyle { side, method, null_colour, filter, sizes };
         if overlay.sides.iter().any(|side| side.pending.is_some()) {
             pieces = pieces.with_fixed_outlines();
         }

@@ -32,6 +32,8 @@ impl PerPixel {
         if cuts.is_empty()
             || overlay.options.min_area > 0.0
             || !style.filter.passes_all()
+            || !style.sizes.is_empty()
+            || matches!(&style.method, Method::Draw(drawing) if drawing.pattern.is_some())
             || matches!(&style.method, Method::Burn(burn) if burn.all_touched)
             || !overlay.sides.iter().all(are_polygons)
         {

@@ -7,6 +7,7 @@ use tilery_render::Rgba;
 
 use crate::features::{OverlaySide, SourceFeatures};
 use crate::source::{FeatureFilter, FilterMask};
+use crate::style::sizes::FieldSizes;
 
 /// A rule that is bound to one side of an overlay. Each piece takes the colour or the value of
 /// the feature on that side which it came from.
@@ -19,6 +20,8 @@ pub struct PieceStyle {
     pub(super) null_colour: Rgba,
     /// The rule's filter, which is on the fields of the pieces.
     pub(crate) filter: FeatureFilter,
+    /// The rule's sizes, which are also from those fields.
+    pub(crate) sizes: FieldSizes,
 }
 
 impl PieceStyle {

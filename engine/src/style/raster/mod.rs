@@ -25,7 +25,7 @@ pub(crate) use self::mask::Mask;
 pub(crate) use self::meaning::{PointMeaning, class_of};
 pub(crate) use self::overviews::Overviews;
 pub use self::params::{AlphaUse, ColourParams, ValueParams};
-pub(crate) use self::params::{colour_parameter, json_colour, named_ramp};
+pub(crate) use self::params::{colour_parameter, json_colour, named_ramp, parse_colour};
 pub(crate) use self::stretch::{BYTES, DARK, DIM, byte_ranges};
 pub use self::terrain::{HeightEncoding, TerrainProduct};
 pub use self::values::{PixelAlgorithm, Values};

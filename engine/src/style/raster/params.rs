@@ -244,7 +244,7 @@ pub(crate) fn named_ramp(name: &str) -> Result<ColourMap, Error> {
 }
 
 /// A CSS colour, whose `#` may be left out, or `none`.
-fn parse_colour(text: &str) -> Option<Rgba> {
+pub(crate) fn parse_colour(text: &str) -> Option<Rgba> {
     let text = if text.eq_ignore_ascii_case("none") { "transparent" } else { text };
     ColourMap::parse_colour(text).or_else(|| Some(csscolorparser::parse(text).ok()?.to_rgba8()))
 }

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use tilery_rasterize::{Drawing, FeatureColours};
+use tilery_rasterize::{Drawing, FeatureColours, LineCap, LinePattern};
 use tilery_render::Rgba;
 use tilery_vector::{Field, PathKind, Shapes};
 
 use super::attribute_colours::AttributeColours;
 use super::field_values::FieldValues;
 use crate::Error;
-use crate::params::Parameters;
-use crate::source::{FilterMask, SchemaColumn};
+use crate::params::{Parameters, list_items, number_within};
+use crate::source::{FilterMask, Schema, SchemaColumn};
 use crate::style::legend::Legend;
 use crate::style::raster::colour_parameter;
+use crate::style::sizes::{FieldSizes, RADIUS, WIDTH};
 
 const POLYGON_FILL: Rgba = [74, 144, 217, 130];
 const STROKE: Rgba = [28, 84, 150, 255];
@@ -20,8 +21,7 @@ const CIRCLE_FILL: Rgba = [226, 88, 52, 255];
 /// The outline of features that are coloured by a field, where a dark line would drown the colours.
 const PALE_OUTLINE: Rgba = [255, 255, 255, 150];
 const NULL_FILL: Rgba = [176, 176, 176, 255];
-const MAX_STROKE_WIDTH: f64 = 64.0;
-const MAX_RADIUS: f64 = 128.0;
+const MAX_DASH: f64 = 1024.0;
 
 /// How features are drawn, apart from the colour of each.
 #[derive(Debug)]
@@ -30,6 +30,8 @@ pub(crate) struct DrawSymbolizer {
     pub(super) drawing: Drawing,
     /// The column that colours features, and how it does.
     pub(super) attribute: Option<(usize, AttributeColours)>,
+    /// The fields that size features.
+    pub(super) sizes: FieldSizes,
     /// The colour of a feature whose attribute is null.
     pub(crate) null_colour: Rgba,
 }
@@ -37,25 +39,26 @@ pub(crate) struct DrawSymbolizer {
 impl DrawSymbolizer {
     pub(super) fn parse(
         parameters: &Parameters,
+        schema: &Schema<'_>,
         attribute: Option<SchemaColumn<'_>>,
     ) -> Result<Self, Error> {
         let colour = |name| colour_parameter(parameters, name);
-        let size =
-            |name, max| Ok::<_, Error>(parameters.number(name, 0.0..=max)?.map(|size| size as f32));
         let (fill, stroke) = (colour("fill_color")?, colour("stroke_color")?);
-        let width = size("stroke_width", MAX_STROKE_WIDTH)?;
+        let (width, width_scale) = WIDTH.parse(parameters, schema)?;
+        let (radius, radius_scale) = RADIUS.parse(parameters, schema)?;
+        let sizes = FieldSizes { radius: radius_scale, width: width_scale };
         let outline = |colour, pixels| (stroke.unwrap_or(colour), width.unwrap_or(pixels));
         let is_pale = attribute.is_some() && stroke.is_none();
         let drawing = Drawing {
-            colours: None,
             area_colour: fill.unwrap_or(POLYGON_FILL),
             circle_colour: fill.unwrap_or(CIRCLE_FILL),
             line: outline(fill.filter(|fill| fill[3] > 0).unwrap_or(STROKE), 1.5),
             area_outline: if is_pale { outline(PALE_OUTLINE, 0.4) } else { outline(STROKE, 0.75) },
             thins_outlines: is_pale && width.is_none(),
             circle_outline: outline([255; 4], 1.0),
-            radius: size("radius", MAX_RADIUS)?.unwrap_or(4.0),
-            opacity: 1.0,
+            radius: radius.unwrap_or(4.0),
+            pattern: parameters.one("stroke_dash").map(dashes).transpose()?.flatten(),
+            ..Drawing::default()
         };
         let attribute = match attribute {
             Some(column) => Some((column.index, AttributeColours::parse(parameters, column)?)),
@@ -64,7 +67,7 @@ impl DrawSymbolizer {
             }
             None => None,
         };
-        Ok(Self { drawing, attribute, null_colour: fill.unwrap_or(NULL_FILL) })
+        Ok(Self { drawing, attribute, sizes, null_colour: fill.unwrap_or(NULL_FILL) })
     }
 
     /// Gives each feature its colour from `field`, and leaves out those that do not pass.
@@ -101,5 +104,27 @@ impl DrawSymbolizer {
         ];
         let present = kinds.into_iter().filter(|(kind, ..)| has(*kind));
         Legend::Symbols(present.map(|(_, name, colour)| (name, colour)).collect())
+    }
+}
+
+/// Parses `stroke_dash`. Commas or spaces part its lengths, as in SVG.
+fn dashes(text: &str) -> Result<Option<LinePattern>, Error> {
+    if text.eq_ignore_ascii_case("none") {
+        return Ok(None);
+    }
+    let length =
+        |text| number_within("stroke_dash", text, &(0.0..=MAX_DASH)).map(|pixels| pixels as f32);
+    let lengths: Vec<_> =
+        list_items(text).flat_map(str::split_whitespace).map(length).collect::<Result<_, _>>()?;
+    let has = |first: usize| {
+        lengths.iter().cycle().take(2 * lengths.len()).skip(first).step_by(2).any(|&it| it > 0.0)
+    };
+    match LinePattern::new(&lengths, LineCap::Butt) {
+        Some(_) if has(0) && !has(1) => Ok(None),
+        Some(pattern) if has(0) => Ok(Some(pattern)),
+        _ => {
+            let form = "the pixels of up to four dashes and their gaps, such as 4,2";
+            Err(Error::parameter("stroke_dash", format!("\"{text}\" is not {form}")))
+        }
     }
 }

@@ -11,6 +11,7 @@ use crate::band_statistics::BandStatistics;
 use crate::features::TableFeatures;
 use crate::source::{Batch, FeatureFilter, Scan, numbers, texts};
 use crate::style::raster::{Colouring, Colours};
+use crate::style::sizes::highest_of;
 
 /// A table's stretch comes from all its values up to this many, and beyond that from a sample.
 const MAX_STRETCH_VALUES: usize = 2 << 20;
@@ -42,6 +43,11 @@ impl FieldValues<'_> {
         let stretch = stretch_of(&self.sample()?);
         table.stretches.lock().extend(filter.passes_all().then_some((column, stretch)));
         Ok(stretch)
+    }
+
+    /// The highest number, which has the largest size.
+    pub(super) fn highest(&self) -> Result<f64, Error> {
+        Ok(highest_of(self.sample()?.into_iter()))
     }
 
     /// Finds the breaks of `classes`, if those are to come from the data.

@@ -17,11 +17,15 @@ use tilery_vector::{Field, Shapes};
 use self::burning::BurnSymbolizer;
 pub(crate) use self::burning::coverage_burn;
 use self::drawing::DrawSymbolizer;
+use self::field_values::FieldValues;
 pub(crate) use self::table::TableStyle;
 use super::compiled::{CompiledStyle, RenderSource};
+use super::label::{FieldLabels, LabelLayer};
 use super::legend::{Legend, LegendSubject};
 use super::raster::Colours;
+use super::sizes::{FieldSizes, Highest, SizeScale};
 use crate::Error;
+use crate::features::{FeatureSource, InMemoryLayer};
 use crate::params::{FOR_DRAWING, Format, Parameters};
 use crate::source::{FeatureFilter, FilterMask, Schema, SchemaColumn, VectorSource};
 
@@ -40,6 +44,7 @@ pub(super) struct Rule {
     pub(super) filter: FeatureFilter,
     pub(super) symbolizer: Symbolizer,
     pub(super) opacity: f32,
+    labels: Option<FieldLabels>,
     /// The name of the attribute, or nothing.
     field_name: String,
     /// Whether a `colormap` lists rescaled levels, and not the attribute's values.
@@ -49,7 +54,7 @@ pub(super) struct Rule {
 /// What features become.
 #[derive(Debug)]
 pub(super) enum Symbolizer {
-    Draw(DrawSymbolizer),
+    Draw(Box<DrawSymbolizer>),
     Burn(BurnSymbolizer),
 }
 
@@ -90,14 +95,15 @@ impl VectorStyle {
             && !attribute.is_some_and(SchemaColumn::is_only_text);
         let is_coloured = format != Format::Cog;
         let symbolizer = if is_coloured && parameters.one("merge").is_none() {
-            Symbolizer::Draw(DrawSymbolizer::parse(parameters, attribute)?)
+            Symbolizer::Draw(Box::new(DrawSymbolizer::parse(parameters, schema, attribute)?))
         } else {
             Symbolizer::Burn(BurnSymbolizer::parse(parameters, attribute, is_coloured)?)
         };
         let (blend, opacity) =
             if is_coloured { parameters.blending()? } else { (Blend::Normal, 1.0) };
+        let labels = FieldLabels::parse(parameters, schema)?.filter(|_| is_coloured);
         Ok(Self {
-            rules: vec![Rule { filter, symbolizer, opacity, field_name, lists_levels }],
+            rules: vec![Rule { filter, symbolizer, opacity, labels, field_name, lists_levels }],
             blend,
         })
     }
@@ -108,30 +114,49 @@ impl VectorStyle {
         vectors: &Arc<VectorSource>,
         identity: blake3::Hash,
     ) -> Result<CompiledStyle, Error> {
-        self.bind_rules(identity, |rule| {
-            let field = rule.attribute().and_then(|index| vectors.columns().nth(index));
+        let column = |index: usize| vectors.columns().nth(index);
+        let highest =
+            |index| column(index).map_or(FieldValues::Unread, FieldValues::InMemory).highest();
+        let features = Arc::new(InMemoryLayer(Arc::clone(vectors))) as _;
+        self.bind_rules(identity, (&features, &highest), |rule, sizes| {
+            let field = rule.attribute().and_then(column);
             let (method, finish) = rule.bind(&vectors.shapes, field, &rule.filter.mask(vectors))?;
-            Ok((RenderSource::Rasterize(Arc::clone(vectors), method), finish))
+            Ok((
+                RenderSource::Rasterize(Arc::clone(vectors), sizes.applied(method, vectors)),
+                finish,
+            ))
         })
     }
 
-    /// Binds each rule with `bind`. Several rules are rendered as the layers of a stack are.
+    /// Binds each rule with `bind`, which also gets the rule's sizes for `features`. Several rules are
+    /// rendered as the layers of a stack are.
     pub(super) fn bind_rules(
         &self,
         identity: blake3::Hash,
-        bind: impl Fn(&Rule) -> Result<(RenderSource, Finish), Error>,
+        (features, highest): (&Arc<dyn FeatureSource>, &Highest<'_>),
+        bind: impl Fn(&Rule, &FieldSizes) -> Result<(RenderSource, Finish), Error>,
     ) -> Result<CompiledStyle, Error> {
         let compile = |rule: &Rule, blend| {
-            let (source, Finish { colours, legend, opacity }) = bind(rule)?;
+            let (sizes, radius) = match &rule.symbolizer {
+                Symbolizer::Draw(symbolizer) => {
+                    (symbolizer.sizes.measured(highest)?, symbolizer.drawing.radius)
+                }
+                Symbolizer::Burn(_) => Default::default(),
+            };
+            let (source, Finish { colours, legend, opacity }) = bind(rule, &sizes)?;
             let (is_exact, blending) = (legend.is_some(), (blend, opacity));
-            Ok(CompiledStyle {
+            let style = CompiledStyle {
                 colours,
                 legend,
-                subject: Some(rule.subject()),
+                subject: Some(rule.subject(&sizes)),
                 is_exact,
                 blending,
                 ..CompiledStyle::new(source, identity)
-            })
+            };
+            let Some(labels) = rule.labels.clone() else { return Ok(style) };
+            let (source, labels) =
+                ((Arc::clone(features), rule.filter.clone()), labels.beside(radius, sizes.radius));
+            Ok(style.labelled(LabelLayer::of_parameters(source, labels, &identity)))
         };
         if let [rule] = &self.rules[..] {
             return compile(rule, self.blend);
@@ -152,7 +177,7 @@ impl VectorStyle {
 }
 
 impl Rule {
-    fn subject(&self) -> LegendSubject {
+    fn subject(&self, sizes: &FieldSizes) -> LegendSubject {
         let (merge, null_colour) = match &self.symbolizer {
             Symbolizer::Draw(symbolizer) => (Merge::Last, Some(symbolizer.null_colour)),
             Symbolizer::Burn(symbolizer) => (symbolizer.burn.merge, None),
@@ -163,8 +188,16 @@ impl Rule {
             (_, name) => format!("{} of {name}", merge.name()),
         };
         let is_merged = matches!(merge, Merge::Sum | Merge::Count);
+        let size_colour = |scale: &SizeScale| match &self.symbolizer {
+            Symbolizer::Draw(symbolizer) if symbolizer.attribute.is_none() => {
+                let drawing = &symbolizer.drawing;
+                Some(if scale.parameter.is_area { drawing.circle_colour } else { drawing.line.0 })
+            }
+            _ => None,
+        };
         LegendSubject {
             title,
+            sizes: sizes.scales().map(|scale| (scale.clone(), size_colour(scale))).collect(),
             column: self.attribute().filter(|_| !is_merged && !self.lists_levels),
             filter: self.filter.clone(),
             null_colour: null_colour.filter(|colour| colour[3] > 0),

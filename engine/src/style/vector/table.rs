@@ -14,6 +14,7 @@ use crate::Error;
 use crate::features::TableFeatures;
 use crate::source::FeatureFilter;
 use crate::style::compiled::{CompiledStyle, RenderSource};
+use crate::style::sizes::FieldSizes;
 
 /// A rule that is bound to a table. It holds nothing about single features.
 #[derive(Debug)]
@@ -23,6 +24,7 @@ pub struct TableStyle {
     pub(crate) filter: FeatureFilter,
     /// The column that colours features, or is burned.
     pub(crate) attribute: Option<usize>,
+    pub(crate) sizes: FieldSizes,
     /// For a drawn attribute, its colours and the colour of null.
     palette: Option<(Palette, Rgba)>,
 }
@@ -58,7 +60,8 @@ impl VectorStyle {
                 FieldValues::Table(table, column, filter, cancel)
             })
         };
-        self.bind_rules(identity, |rule| {
+        let highest = |column| values(column, FeatureFilter::default()).highest();
+        self.bind_rules(identity, (&(Arc::clone(table) as _), &highest), |rule, sizes| {
             let (attribute, filter) = (rule.attribute(), rule.filter.clone());
             let (method, palette, finish) = match &rule.symbolizer {
                 Symbolizer::Draw(symbolizer) => {
@@ -85,7 +88,8 @@ impl VectorStyle {
                     (method, None, Finish::burned(colours, rule.opacity))
                 }
             };
-            let style = Arc::new(TableStyle { method, filter, attribute, palette });
+            let style =
+                Arc::new(TableStyle { method, filter, attribute, sizes: sizes.clone(), palette });
             Ok((RenderSource::Table(Arc::clone(table), style), finish))
         })
     }

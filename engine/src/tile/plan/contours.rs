@@ -23,7 +23,7 @@ use crate::tile::viewport::Viewport;
 pub(crate) const CONTOUR_FIELDS: [(&str, FieldType); 2] =
     [("elevation", FieldType::Real), ("index", FieldType::Boolean)];
 /// A vector tile has the lines of an image this many pixels wide.
-const VECTOR_TILE_PIXELS: f64 = 256.0;
+pub(super) const VECTOR_TILE_PIXELS: f64 = 256.0;
 /// The limits on heights and on vertices, for each pixel of an image. A tile's pixels are the least that count.
 const MAX_HEIGHTS_PER_PIXEL: f64 = 16.0;
 const MAX_POINTS_PER_PIXEL: f64 = 16.0;
@@ -259,6 +259,10 @@ impl FeatureSource for ContourFeatures {
     fn footprint(&self) -> Footprint<'_> {
         let layers = std::slice::from_ref(&self.footprints);
         Footprint { layers, is_intersection: false, is_cut: false }
+    }
+
+    fn depends_on_scale(&self) -> bool {
+        true
     }
 
     async fn features(

@@ -2,6 +2,7 @@
 
 mod composite;
 mod contours;
+mod labels;
 mod mosaic;
 mod overviews;
 mod raster;
@@ -16,10 +17,11 @@ use tilery_config::Settings;
 use tilery_decode::Description;
 use tilery_geo::{Bounds, Crs};
 use tilery_rasterize::{Geometry, Method};
-use tilery_render::{Combine, Output, Plan};
+use tilery_render::{Combine, Output, Plan, Stage};
 use tilery_vector::bounds_in;
 
 pub(crate) use self::contours::{CONTOUR_FIELDS, ContourFeatures};
+use self::labels::{LabelCaches, label_layers};
 pub(crate) use self::mosaic::{check_stack, plan_of_warps};
 use self::overviews::OverviewCells;
 use super::viewport::Viewport;
@@ -42,6 +44,7 @@ pub struct Planner {
     scheduler: Arc<Scheduler>,
     features: FeatureServices,
     pub(crate) cells: OverviewCells,
+    labels: LabelCaches,
 }
 
 impl Planner {
@@ -49,6 +52,7 @@ impl Planner {
         Self {
             features: FeatureServices::new(settings, &scheduler),
             cells: OverviewCells::default(),
+            labels: LabelCaches::default(),
             scheduler,
         }
     }
@@ -73,6 +77,11 @@ impl Planner {
         let mut plan = self.plan_style(style, viewport).await?;
         if format != Format::Cog && style.blending.1 < 1.0 {
             plan = Plan::of_parts(vec![plan], Combine::Colours(vec![style.blend_layer(0)]));
+        }
+        let labels = label_layers(style);
+        if !labels.is_empty() {
+            let stamps = Box::pin(self.plan_labels(&labels, viewport)).await?;
+            plan.stages.extend((!stamps.0.is_empty()).then_some(Stage::Stamp(stamps)));
         }
         plan.output = match (format, &style.source) {
             (Format::Png, _) => Output::Png,
@@ -162,7 +171,8 @@ impl Planner {
             tile: None,
         };
         let batch = overlay.features(&self.features, &query).await?;
-        let method = style.method(&batch.origins, &batch.passing);
+        let method =
+            style.sizes.applied(style.method(&batch.origins, &batch.passing), &batch.vectors);
         self.plan_geometry(batch.geometry, &method, viewport).await
     }
 

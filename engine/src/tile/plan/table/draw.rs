@@ -1,7 +1,8 @@
 //! Gathers what a drawn image of a table shows.
 //!
 //! In a crowded image, the small features in each cell of half a pixel become one shape, with their
-//! total size and the colour of the topmost. Totals are integers, so the order of batches cannot matter.
+//! total size and the look of the topmost, or of the largest symbol. Totals are integers, so the order of
+//! batches cannot matter.
 
 use std::sync::Arc;
 
@@ -20,18 +21,26 @@ const SIZE_UNITS: f64 = (1_u64 << 32) as f64;
 /// A cell's polygons become up to this many squares, whose outlines darken as theirs would.
 const MAX_SQUARES: u32 = 3;
 
-/// Projected features, each with its position in the table and its colour.
+/// How one feature is drawn.
+#[derive(Clone, Copy)]
+struct Look {
+    colour: Rgba,
+    /// The radius and the width, as fractions of the largest.
+    sizes: [f32; 2],
+}
+
+/// Projected features, each with its position in the table and its look.
 #[derive(Default)]
 struct Features {
     shapes: Shapes,
-    styles: Vec<(u64, Rgba)>,
+    styles: Vec<(u64, Look)>,
 }
 
 /// The small features of one kind in one cell.
 #[derive(Clone, Copy)]
 struct Cell {
     top: Mark,
-    colour: Rgba,
+    look: Look,
     count: u32,
     size: u64,
 }
@@ -55,7 +64,9 @@ pub(super) fn gathered(
     let add_marks = |marks: &[Mark], field: Option<&Field>| {
         let (colours, mut gathered) = (style.colours(field, marks.len()), gathered.lock());
         let shown = marks.iter().zip(colours).filter_map(|(mark, colour)| Some((mark, colour?)));
-        shown.for_each(|(mark, colour)| gathered.add_mark(mark, colour, window));
+        shown.for_each(|(mark, colour)| {
+            gathered.add_mark(mark, Look { colour, sizes: [1.0; 2] }, window);
+        });
         Ok(())
     };
     let add_batch = |batch: Batch| {
@@ -66,28 +77,35 @@ pub(super) fn gathered(
         let shapes = Arc::new(batch.vectors.shapes.gather(shown.iter().map(|shown| shown.0)));
         let projected = project(&shapes, &batch.vectors.crs, &window.crs);
         drop(shapes);
-        let styles = shown.iter().map(|&(row, colour)| (batch.positions[row], colour)).collect();
+        let look = |row, colour| Look { colour, sizes: style.sizes.of_row(&batch.vectors, row) };
+        let styles =
+            shown.iter().map(|&(row, colour)| (batch.positions[row], look(row, colour))).collect();
         let features = Features { shapes: Arc::unwrap_or_clone(projected), styles };
         let bytes = gathered.lock().add_features(features, window);
         context.hold(bytes)
     };
-    table.scan_image(image, &add_marks, &add_batch)?;
-    gathered.into_inner().finish(window, drawing, image.attribute.is_some())
+    // A table's marks carry one field only, and its simplified outlines would move dashes from tile to tile.
+    if style.sizes.is_empty() && drawing.pattern.is_none() {
+        table.scan_image(image, &add_marks, &add_batch)?;
+    } else {
+        table.scan(image.scan, &add_batch)?;
+    }
+    gathered.into_inner().finish(window, drawing, style)
 }
 
 impl Gathered {
-    fn add_mark(&mut self, mark: &Mark, colour: Rgba, window: &ImageWindow) {
+    fn add_mark(&mut self, mark: &Mark, look: Look, window: &ImageWindow) {
         let reach = (window.margin + Mark::MAX_PIXELS) as f32;
         let is_near = |at: f32, side: u32| (-reach..side as f32 + reach).contains(&at);
         if !is_near(mark.pixel[0], window.size.0) || !is_near(mark.pixel[1], window.size.1) {
             return;
         }
-        let empty = Cell { top: *mark, colour, count: 0, size: 0 };
+        let empty = Cell { top: *mark, look, count: 0, size: 0 };
         let cell = self.cells.entry((mark.cell(), mark.dimension)).or_insert(empty);
         cell.count = cell.count.saturating_add(mark.count);
         cell.size = cell.size.saturating_add((f64::from(mark.size) * SIZE_UNITS) as u64);
-        if mark.position > cell.top.position {
-            (cell.top, cell.colour) = (*mark, colour);
+        if (look.sizes, mark.position) > (cell.look.sizes, cell.top.position) {
+            (cell.top, cell.look) = (*mark, look);
         }
     }
 
@@ -110,12 +128,12 @@ impl Gathered {
     /// Turns small features into marks, and returns the others.
     fn without_small(&mut self, features: &Features, window: &ImageWindow) -> Features {
         let mut large = Features::default();
-        for (row, &(position, colour)) in features.styles.iter().enumerate() {
+        for (row, &(position, look)) in features.styles.iter().enumerate() {
             if let Some(mark) = window.mark_of(&features.shapes, row, position) {
-                self.add_mark(&mark, colour, window);
+                self.add_mark(&mark, look, window);
             } else if !features.shapes.path_range(row).is_empty() {
                 large.shapes.push_feature(&features.shapes, row);
-                large.styles.push((position, colour));
+                large.styles.push((position, look));
             }
         }
         large
@@ -133,7 +151,7 @@ impl Gathered {
         self,
         window: &ImageWindow,
         drawing: &Drawing,
-        has_attribute: bool,
+        style: &TableStyle,
     ) -> Result<(Shapes, Drawing), Error> {
         enum Item<'a> {
             Feature(&'a Features, usize),
@@ -156,29 +174,33 @@ impl Gathered {
             Some(Dimension::Lines) => drawing.line.0,
             _ => drawing.area_colour,
         };
-        let (mut shapes, mut colours, mut needs_colours) =
+        let has_attribute = style.attribute.is_some();
+        let (mut shapes, mut looks, mut needs_colours) =
             (Shapes::default(), Vec::new(), has_attribute);
         for (_, item) in items {
-            let colour = match item {
+            let look = match item {
                 Item::Feature(features, row) => {
                     shapes.push_feature(&features.shapes, row);
                     let plain = || plain_colour(Dimension::of(&features.shapes, row));
-                    if has_attribute { features.styles[row].1 } else { plain() }
+                    let look = features.styles[row].1;
+                    if has_attribute { look } else { Look { colour: plain(), ..look } }
                 }
                 Item::Cell(cell) => {
                     let darkens = !drawing.thins_outlines && cell.count > 1 && !self.is_full(cell);
                     cell.push_shapes(window, darkens, &mut shapes);
                     let plain = plain_colour(Some(cell.top.dimension));
-                    let single = if has_attribute { cell.colour } else { plain };
+                    let single = if has_attribute { cell.look.colour } else { plain };
                     let stacked = cell.stacked(single);
                     needs_colours |= stacked != single;
-                    stacked
+                    Look { colour: stacked, ..cell.look }
                 }
             };
-            colours.resize(shapes.len(), Some(colour));
+            looks.resize(shapes.len(), look);
         }
-        let colours = needs_colours.then(|| Arc::new(FeatureColours::new(colours.into_iter())));
-        Ok((shapes, Drawing { colours, ..drawing.clone() }))
+        let colours = looks.iter().map(|look| Some(look.colour));
+        let colours = needs_colours.then(|| Arc::new(FeatureColours::new(colours)));
+        let sizes = style.sizes.columns(looks.iter().map(|look| look.sizes));
+        Ok((shapes, Drawing { colours, sizes, ..drawing.clone() }))
     }
 }
 

@@ -33,10 +33,11 @@ impl Planner {
             _ => None,
         };
         let window = image_window(viewport, &method, style);
+        let columns = style.sizes.scales().map(|scale| scale.column).chain(style.attribute);
         let scan = Scan {
             window: Some((reach(viewport, &style.method), viewport.crs.clone())),
             needs_geometry: true,
-            ..Scan::of_columns(style.attribute, style.filter.clone())
+            ..Scan::of_columns(columns, style.filter.clone())
         };
         let (style, viewport) = (Arc::clone(style), viewport.clone());
         let plan = move |table: &dyn FeatureTable, context: &ScanContext| {
