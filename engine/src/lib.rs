@@ -29,8 +29,8 @@ mod tile;
 
 // For the server's routes and commands.
 pub use self::analysis::{
-    AtPoint, Export, FeatureFormat, LayerRecords, PointRecord, Sampling, Statistics, TimeSeries,
-    ZonalRow, ZonalTable, ZoneRow,
+    AtPoint, Export, FeatureFormat, FeaturePage, LayerRecords, PageRange, PointRecord, Sampling,
+    Statistics, TimeSeries, ZonalRow, ZonalTable, ZoneRow,
 };
 pub use self::catalog::{CatalogView, LiveCatalog, NamedArray, NamedDocument, Scope, id_for_name};
 pub use self::engine::Engine;
@@ -42,12 +42,12 @@ pub use self::export::{
 pub use self::layer::{Definition, Layer, Services, SharedSource, operation_names};
 pub use self::metadata::{
     LayerDescription, LegendDocument, TileMatrixLimits, TileRange, TilesetMetadata, TimeDimension,
-    VectorLayer,
+    VectorLayer, notice_image,
 };
 pub use self::metrics::Metrics;
 pub use self::params::{Accepted, Format, Query, StyleUse};
 pub use self::schedule::{Latency, self_test};
-pub use self::source::{CubeArray, LayerOptions, RemoteProxy};
+pub use self::source::{CubeArray, Dimension, DimensionKind, LayerOptions, RemoteProxy};
 pub use self::store::{IfExists, Upload};
 pub use self::style::{AlphaUse, HeightEncoding, Style};
 pub use self::tile::{Image, Permit, Region, TileRenderer};

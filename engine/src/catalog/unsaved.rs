@@ -32,17 +32,26 @@ impl Catalog {
         if let Some(known) = self.unsaved.read().get(&address).filter(is_current) {
             return Ok(Arc::clone(known));
         }
+        let (listed, has_stack) =
+            (layers.len(), layers.iter().any(|it| it.source.stack().is_some()));
         let source: SharedSource = match (operation, &layers[..]) {
             (Some(operation), [left, right]) => {
                 let sides = [left, right].map(Arc::clone);
                 Arc::new(Overlay::new(operation, sides, Parameters::default())?)
             }
-            _ => Arc::new(Stack::new(
-                layers.into_iter().map(|layer| (layer, Parameters::default())).collect(),
-            )?),
+            _ => Arc::new(Stack::of_listed(layers)?),
         };
+        let count = source.members().len();
+        if count > listed {
+            let limit = self.files().limits.max_stack_layers();
+            limit.check(count, format_args!("the stack has {count} layers"))?;
+        }
         let layer = Layer::new(&id, LayerOptions::default(), source);
         let layer = Arc::new(Layer { address: address.clone(), ..layer });
+        // The members of a saved stack would not show that its styles have changed.
+        if has_stack {
+            return Ok(layer);
+        }
         let mut unsaved = self.unsaved.write();
         if unsaved.len() == MAX_UNSAVED {
             unsaved.clear();

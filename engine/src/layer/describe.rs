@@ -32,7 +32,7 @@ impl Layer {
         let (column, row) = point.and_then(|(x, y)| tms.tile_at(zoom, x, y)).unwrap_or_default();
         LayerDescription {
             id: self.id.clone(),
-            title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
+            title: self.title().into(),
             attribution: self.attribution().map(str::to_owned),
             bounds: [bounds.west, bounds.south, bounds.east, bounds.north],
             center: centre.into(),
@@ -90,7 +90,7 @@ impl Layer {
         Ok(TilesetMetadata {
             id: self.id.clone(),
             address: self.address.clone(),
-            title: self.options.title.clone().unwrap_or_else(|| self.id.clone()),
+            title: self.title().into(),
             attribution: Some(self.credits().join("; ")).filter(|all| !all.is_empty()),
             bounds: [west, degrees.south, east, degrees.north],
             centre: centre.into(),
@@ -152,7 +152,7 @@ impl Layer {
     }
 
     /// A stack's members, or else this layer, each with the parameters that it is drawn with.
-    fn styled_parts(&self, query: Query<'_>) -> Result<Vec<StackPart<'_>>, Error> {
+    pub(super) fn styled_parts(&self, query: Query<'_>) -> Result<Vec<StackPart<'_>>, Error> {
         let mut parts = match self.source.stack() {
             Some(stack) => stack.parts(self, query)?,
             None => vec![StackPart {

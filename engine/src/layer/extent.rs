@@ -5,7 +5,7 @@ use tilery_vector::extent_in;
 
 use super::Layer;
 use crate::Error;
-use crate::metadata::width;
+use crate::metadata::{TilesetMetadata, width};
 use crate::params::{Parameters, Query};
 use crate::source::RasterSource;
 use crate::tile::Viewport;
@@ -62,6 +62,17 @@ impl Layer {
             Some((side, side))
         });
         Ok(Extent { crs, bounds, pixel, anchor: grid.map(|grid| (grid.c, grid.f)) })
+    }
+
+    /// The layer's bounds in a CRS, which in Mercator end where web maps do.
+    pub fn bounds_in(&self, tileset: &TilesetMetadata, crs: &Crs) -> Option<Bounds> {
+        let bounds = match self.source.rasters().filter(|rasters| rasters.crs() == Some(crs)) {
+            Some(rasters) => raster_bounds(rasters, crs, tileset.degrees),
+            None => degrees_in(tileset.degrees, crs),
+        }?;
+        let limit = crs.period().map_or(f64::INFINITY, |period| period / 2.0);
+        Some(Bounds { south: bounds.south.max(-limit), north: bounds.north.min(limit), ..bounds })
+            .filter(|bounds| bounds.west < bounds.east && bounds.south < bounds.north)
     }
 
     /// The most pixels for each unit of `crs` among the layer's rasters and its members'.

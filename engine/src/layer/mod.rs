@@ -5,11 +5,13 @@ mod compile;
 mod computed;
 mod definition;
 mod describe;
+mod dimensions;
 mod extent;
 mod feature_table;
 mod file;
 mod id;
 mod overlay;
+mod pages;
 mod plain_table;
 mod queries;
 mod raster;
@@ -82,6 +84,11 @@ impl Layer {
     /// The layer's id.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// The layer's title, or else its id.
+    pub fn title(&self) -> &str {
+        self.options.title.as_deref().unwrap_or(&self.id)
     }
 
     /// The layer's saved style, as JSON.

@@ -52,6 +52,19 @@ impl Layer {
         Ok(point.answer(result))
     }
 
+    /// Whether [`Self::point`] can answer for this kind of layer.
+    pub fn answers_points(&self) -> bool {
+        let is_raster = |layer: &Self| layer.source.rasters().is_some();
+        let members = self.source.members();
+        if self.source.stack().is_some() {
+            return members.iter().all(|member| member.answers_points());
+        }
+        // Of the other kinds that have members, only a clipped raster takes `bidx`.
+        self.has_features()
+            || is_raster(self)
+            || (members.first().is_some_and(|left| is_raster(left)) && self.source.accepts("bidx"))
+    }
+
     /// The values that [`Self::point`] would give at each date. A saved `datetime` does not limit them.
     pub async fn timeseries(
         &self,

@@ -85,6 +85,22 @@ impl Stack {
         }
     }
 
+    /// The stack of some layers, in which a layer that is a stack stands for its members as it styles them.
+    pub(crate) fn of_listed(layers: Vec<Arc<Layer>>) -> Result<Self, Error> {
+        let mut members = Vec::new();
+        for layer in layers {
+            match layer.source.stack() {
+                Some(stack) => {
+                    let styles = stack.parts(&layer, Query(""))?.into_iter().map(|it| it.overrides);
+                    members
+                        .extend(stack.0.iter().map(|(member, _)| Arc::clone(member)).zip(styles));
+                }
+                None => members.push((layer, Parameters::default())),
+            }
+        }
+        Self::new(members)
+    }
+
     /// Divides a query among the layers. A parameter is for the layer whose id and a dot come
     /// before it, or else for all that accept it. `stack` is the layer that this is the source of.
     pub(crate) fn parts(

@@ -11,7 +11,7 @@ pub(crate) use self::details::{
     BandDetails, Computation, Details, DimensionDetails, Georeferencing, JoinDetails,
     SampleDetails, StackedLayer, SummaryDetails, VariableDetails,
 };
-pub use self::legend::LegendDocument;
+pub use self::legend::{LegendDocument, notice_image};
 pub use self::tileset::{
     TileMatrixLimits, TileRange, TilesetMetadata, TimeDimension, VectorLayer, limits,
 };

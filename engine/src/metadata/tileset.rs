@@ -46,7 +46,8 @@ pub struct TilesetMetadata {
     pub time: Option<TimeDimension>,
     /// The true bounds in degrees. West exceeds east across the antimeridian.
     pub(crate) degrees: Bounds,
-    pub(crate) crs: Option<Crs>,
+    /// The layer's CRS, unless its parts have several.
+    pub crs: Option<Crs>,
 }
 
 /// The steps of a cube, in RFC 3339.

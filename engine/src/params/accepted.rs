@@ -110,7 +110,8 @@ impl Accepted<'_> {
         Ok(())
     }
 
-    fn takes(self, name: &str) -> bool {
+    /// Whether the route reads a parameter.
+    pub fn takes(self, name: &str) -> bool {
         self.route.contains(&name)
             || parameter_name(name).is_some_and(|known| self.style.reads(known))
     }

@@ -29,13 +29,14 @@ pub(crate) use self::format::{FileFormat, read_signature};
 pub(crate) use self::linked::Version;
 pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed};
 pub use self::options::LayerOptions;
+pub(crate) use self::raster::parse_datetime;
 pub(crate) use self::raster::{
     BandDescription, BandSource, BandType, Candidate, CatalogOptions, Cell, CellFiles, CellLattice,
     CubeSource, CubeVariable, Dataset, DefaultRamp, Found, MAX_OPENED_SCENES, NamedBand,
     PackedRasters, Scene, SceneBand, SceneFile, SceneSearch, check_type, conversion, degrees_under,
     float_for, of_scene, overview_stem, product_encoding, reach, rescaling, too_many, unwrapped,
 };
-pub use self::raster::{CubeArray, RasterSource};
+pub use self::raster::{CubeArray, Dimension, DimensionKind, RasterSource};
 pub use self::remote::RemoteProxy;
 pub(crate) use self::remote::{
     ListedSidecars, NamedBy, Ownership, RemoteContent, RemoteFile, Watch, is_remote,

@@ -2,6 +2,7 @@
 
 mod admission;
 mod archive;
+mod background;
 mod cache;
 mod encoding;
 mod grids;
@@ -23,6 +24,8 @@ pub(crate) use self::admission::Admission;
 pub use self::admission::Permit;
 use self::admission::RenderQueues;
 use self::archive::stored_tile;
+use self::background::over_colour;
+pub(crate) use self::background::solid_image;
 use self::cache::{Tile, TileCache, TileKey, tile_key};
 pub use self::encoding::{Encoding, HostEncoder};
 pub(crate) use self::grids::Grids;
@@ -45,6 +48,8 @@ const TILE_PIXELS: usize = 256 * 256;
 pub struct ImageRequest {
     content: TileContent,
     viewport: Viewport,
+    /// The opaque colour that the image is composited over.
+    background: Option<[u8; 3]>,
     key: TileKey,
 }
 
@@ -73,7 +78,18 @@ impl ImageRequest {
                 tile_key(CacheKey::new(&archive.fingerprint).field(&viewport))
             }
         };
-        Self { content, viewport, key }
+        Self { content, viewport, background: None, key }
+    }
+
+    /// The request with strokes, markers and labels `scale` times their size, and over a background.
+    pub fn presented(self, scale: u32, background: Option<[u8; 3]>) -> Self {
+        let mut request = Self::new(self.content, Viewport { scale, ..self.viewport });
+        if let Some(colour) = background {
+            let plain = blake3::hash(&request.key.to_le_bytes());
+            (request.key, request.background) =
+                (tile_key(CacheKey::new(&plain).bytes(&colour)), background);
+        }
+        request
     }
 
     /// The area and size of the image.
@@ -166,7 +182,7 @@ impl TileRenderer {
 
     async fn draw(
         &self,
-        ImageRequest { content, viewport, .. }: &ImageRequest,
+        ImageRequest { content, viewport, background, .. }: &ImageRequest,
     ) -> Result<Tile, Error> {
         let (planner, scheduler) = (&self.planner, self.planner.scheduler());
         let (style, plan) = match content {
@@ -184,9 +200,10 @@ impl TileRenderer {
             TileContent::Encoded(style, encoding) => {
                 (style, encoding.finish(planner.plan_style(style, viewport).await?, style))
             }
-            TileContent::Rendered(TileStyle::Image(style, format)) => {
-                (style, planner.plan_image(style, viewport, *format).await?)
-            }
+            TileContent::Rendered(TileStyle::Image(style, format)) => (
+                style,
+                over_colour(planner.plan_image(style, viewport, *format).await?, *background),
+            ),
         };
         let (file, backend) = scheduler.render_file(plan, &style.latency, style.is_exact).await?;
         Ok((file, backend, Thinning::None))

@@ -40,6 +40,11 @@ impl PointRecord {
 }
 
 impl AtPoint {
+    /// Names each band that has a description, such as a cube's variable, by that and not as `b1`.
+    pub fn describe_bands(&mut self) {
+        self.result.describe_bands();
+    }
+
     /// The records of the queried layer, or of each layer of a stack from the bottom up.
     pub fn records(self, layer_id: &str) -> Vec<LayerRecords> {
         let layers = match self.result {
@@ -55,6 +60,19 @@ impl AtPoint {
 }
 
 impl PointResult {
+    fn describe_bands(&mut self) {
+        match self {
+            Self::Values { band_names, meaning, .. } => {
+                let descriptions = meaning.band_descriptions.iter().flatten();
+                for (name, description) in band_names.iter_mut().zip(descriptions) {
+                    description.iter().for_each(|description| name.clone_from(description));
+                }
+            }
+            Self::Layers { layers } => layers.0.iter_mut().for_each(|(_, it)| it.describe_bands()),
+            Self::Features { .. } => {}
+        }
+    }
+
     fn records(self, layer: &str) -> Vec<PointRecord> {
         let record = |id, properties| PointRecord { layer: layer.into(), id, properties };
         match self {

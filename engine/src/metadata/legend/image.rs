@@ -18,10 +18,13 @@ const LINE_HEIGHT: usize = 18;
 const ROWS_PER_COLUMN: usize = 32;
 const MAX_LABEL_CHARACTERS: usize = 40;
 const MAX_TITLE_LINES: usize = 4;
+const MAX_MESSAGE_LINES: usize = 24;
 const INK: Rgba = [30, 30, 30, 255];
 const TEXT_SIZE: f32 = 13.0;
 /// The height of the band in the middle of which text is written.
 const TEXT_HEIGHT: usize = 16;
+/// A little over the mean width of a character, for wrapping.
+const CHARACTER_WIDTH: usize = 8;
 const SAMPLE_LINE: usize = 32;
 
 impl LegendDocument {
@@ -63,22 +66,32 @@ fn line_of(text: &str) -> TextLine {
     }
 }
 
-pub(super) fn width_of(text: &str) -> usize {
+fn width_of(text: &str) -> usize {
     line_of(text).width().ceil() as usize
 }
 
 /// Draws a title, wrapped between its words.
 fn draw_heading(text: &str) -> Canvas {
+    draw_lines(text, MAX_LABEL_CHARACTERS, MAX_TITLE_LINES)
+}
+
+/// Draws a message in black on white, wrapped to fit an image that is `width` pixels wide.
+pub(super) fn draw_paragraph(text: &str, width: usize) -> RasterBuffer {
+    let columns = width.saturating_sub(2 * MARGIN) / CHARACTER_WIDTH;
+    draw_lines(text, columns.min(MAX_LABEL_CHARACTERS), MAX_MESSAGE_LINES).0
+}
+
+fn draw_lines(text: &str, columns: usize, max_lines: usize) -> Canvas {
     let mut lines = Vec::<String>::new();
     for word in text.split_whitespace() {
         match lines.last_mut() {
-            Some(line) if line.chars().chain(word.chars()).count() < MAX_LABEL_CHARACTERS => {
+            Some(line) if line.chars().chain(word.chars()).count() < columns => {
                 line.extend([" ", word]);
             }
             _ => lines.push(word.into()),
         }
     }
-    lines.truncate(MAX_TITLE_LINES);
+    lines.truncate(max_lines);
     let width = lines.iter().map(|line| width_of(line)).max();
     let height = width.map_or(0, |_| lines.len() * LINE_HEIGHT + MARGIN / 2);
     let mut canvas = Canvas::new(width.unwrap_or(0), height);

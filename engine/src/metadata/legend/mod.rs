@@ -2,6 +2,7 @@
 
 mod features;
 mod image;
+mod notice;
 mod numbers;
 mod sizes;
 
@@ -12,6 +13,7 @@ use tilery_render::{Rgba, Selection, Stage, Terrain};
 use utoipa::ToSchema;
 
 use self::features::{is_filtered, shown_values};
+pub use self::notice::notice_image;
 use self::numbers::{rounded_breaks, spelled, ticks};
 use self::sizes::Sizes;
 use crate::Error;

@@ -9,6 +9,7 @@ mod cells;
 mod centre;
 mod cube;
 mod dataset;
+mod dimensions;
 mod files;
 mod folder_mosaic;
 mod footprints;
@@ -40,6 +41,7 @@ pub(crate) use self::cells::{Cell, CellFiles, CellLattice, overview_stem};
 pub use self::cube::CubeArray;
 pub(crate) use self::cube::{CubeSource, CubeVariable, DefaultRamp};
 pub(crate) use self::dataset::Dataset;
+pub use self::dimensions::{Dimension, DimensionKind};
 pub(crate) use self::files::{OpenFiles, SceneFile, of_scene};
 pub(crate) use self::folder_mosaic::{FolderListing, stamp_of};
 pub(crate) use self::items::CatalogOptions;
@@ -48,6 +50,7 @@ pub(crate) use self::model::{
     BandModel, BandType, check_member, check_type, conversion, float_for, rescaling,
 };
 pub(crate) use self::packed::PackedRasters;
+pub(crate) use self::picking::parse_datetime;
 pub(crate) use self::placed::unwrapped;
 use self::placed::{Placed, pixel_area};
 pub(crate) use self::product::product_encoding;

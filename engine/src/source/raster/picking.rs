@@ -18,7 +18,7 @@ const BUILT_IN: [&str; 2] = ["datetime", "id"];
 const MAX_LISTED: usize = 40;
 
 /// The period that a `datetime` parameter spells.
-pub(super) fn parse_datetime(text: &str) -> Result<Period, Error> {
+pub(crate) fn parse_datetime(text: &str) -> Result<Period, Error> {
     Period::parse_range(text).ok_or_else(|| {
         let forms =
             "2021, 2021-07, 2021-07-04, 2021-07-04T10:30:00Z, or START/END with .. for an open end";

@@ -16,7 +16,7 @@ use crate::source::RasterSource;
 pub(crate) struct PointMeaning {
     /// The file's description of each band.
     #[serde(skip_serializing_if = "Option::is_none")]
-    band_descriptions: Option<Vec<Option<String>>>,
+    pub(crate) band_descriptions: Option<Vec<Option<String>>>,
     /// The unit of each value, after its scale and offset.
     #[serde(skip_serializing_if = "Option::is_none")]
     units: Option<Vec<Option<String>>>,

@@ -257,6 +257,16 @@ impl<'a> Choice<'a> {
         names
     }
 
+    /// The chosen value of each dimension that has a choice, with that dimension in every file.
+    pub(super) fn selected_axes(&self) -> Vec<(Label<'a>, Vec<&'a tilery_cubes::Axis>)> {
+        let with_axes = |&(name, label): &(&str, Label<'a>)| {
+            let parts = self.variables.iter().copied().flat_map(|variable| &variable.parts);
+            let axes = parts.flat_map(|part| &part.map.axes);
+            (label, axes.filter(|axis| axis.name == name).collect())
+        };
+        self.labels.iter().map(with_axes).collect()
+    }
+
     /// How many cells one step has, in all the variables.
     pub(super) fn cells(&self) -> u64 {
         self.variables.iter().map(|variable| variable.map().cells()).fold(0, u64::saturating_add)

@@ -4,6 +4,7 @@
 //! each step in time is a scene, whose files are slices that open when they are first read.
 
 mod array;
+mod axes;
 mod choice;
 mod colours;
 mod names;
