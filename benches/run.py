@@ -23,12 +23,14 @@ from summaries import measure_trips
 from traffic import TrafficBench
 from vectors import VectorBench, write_counties
 from weather import TILES, CubeBench, write_cubes
+from wms import WmsBench, measure_capabilities
 
 PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors", "overlay", "seed"]
 PARTS += ["first-sight", "seed-archive", "composite", "earlier"]
 PARTS += ["cloud-free", "many-files", "deep-stack", "cubes"]
 PARTS += ["buildings"]
 PARTS += ["trips"]
+PARTS += ["wms", "capabilities"]
 DECODERS = [("deflate", "own"), ("deflate", "nvcomp"), ("zstd", "nvcomp"), ("lzw", "own")]
 
 
@@ -43,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", choices=PARTS, action="append", help="repeatable")
     add("--seconds", type=int, default=3, help=f"of each of {ROUNDS} rounds of load")
     add("--trips", type=int, default=10_000_000, help="how many are summed by county")
+    add("--layers", type=int, default=5000, help="how many are in the capabilities")
     add("--earlier", type=Path, help="another build's binary, to compare warm rates with")
     add("--buildings", type=int, default=20_000_000, help="how many; each takes 700 bytes of disk")
     add("--checks", type=Path, help="name=status lines of tests, to add to the table")
@@ -110,6 +113,10 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
             measure_overlay(*common, args.inputs / "UScounties.shp", work, args.gpu)
         case "trips":
             measure_trips(*common, args.inputs / "UScounties.shp", work, args.trips)
+        case "wms":
+            WmsBench(*common, args.inputs / "UScounties.shp", *timing).run()
+        case "capabilities":
+            measure_capabilities(*common, work, args.layers)
         case "seed":
             SeedBench(*common, *scene_of(args), *timing).run(args.gpu)
 
