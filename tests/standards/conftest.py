@@ -2,10 +2,11 @@
 
 import json
 
+import numpy as np
 import pytest
 import shapely
 from rasterio.transform import Affine
-from support import cases
+from support import cases, cubes
 from support.features import geojson
 from support.server import Server
 
@@ -53,6 +54,29 @@ def site(binary, tmp_path_factory):
     }
     server.send(geojson(plots, crs=None, **columns), "plots")
     server.send(geojson([shapely.Point(13.84, 47.98)], crs=None, name=["well"]), "well")
+    yield server
+    server.stop()
+
+
+@pytest.fixture(scope="session")
+def weather(binary, tmp_path_factory):
+    """A server with a cube, a mosaic that has dates, and the vector layers over them."""
+    folder = tmp_path_factory.mktemp("weather")
+    server = Server(binary, folder / "data", "--backend", "cpu", "--allow", folder)
+    days = np.arange("2021-07-01", "2021-07-04", dtype="datetime64[D]").astype("datetime64[ns]")
+    cube = cubes.on_degrees(np.arange(10.5, 16), np.arange(45.5, 50), days)
+    heat = cube["field"].expand_dims(level=[850, 500], member=[1, 2], axis=[1, 2])
+    heat = heat + heat["level"] / 10 + heat["member"] * 10
+    cube = heat.to_dataset(name="heat").assign(rain=-cube["field"])
+    cube["level"].attrs["units"] = "hPa"
+    server.cube = cube
+    server.upload(cubes.save(cube, folder / "cube.nc"), "cube")
+    (folder / "scenes").mkdir()
+    for day in (2, 3, 4):
+        cases.write(folder / f"scenes/2021-07-0{day}.tif", cases.elevation() * day)
+    server.ask("PUT", "/layers/scenes", json={"type": "Mosaic", "url": str(folder / "scenes")})
+    fields = [shapely.box(11, 46, 13, 48), shapely.box(13, 46, 15, 48)]
+    server.send(geojson(fields, crs=None, name=["west", "east"], pop=[10, 20]), "fields")
     yield server
     server.stop()
 

@@ -52,6 +52,22 @@ def exception(reply):
     return root[0].get("exceptionCode"), root[0].get("locator")
 
 
+def wms_document(reply):
+    """Capabilities or an exception report in either version, valid and without namespaces."""
+    root = etree.fromstring(reply.content, etree.XMLParser(no_network=True))
+    kind = "exception" if "Exception" in root.tag else "capabilities"
+    if root.get("version") == "1.1.1":
+        etree.DTD(str(schemas() / f"wms/1.1.1/{kind}_1_1_1.dtd")).assertValid(root)
+        media_type = f"application/vnd.ogc.{'se' if kind == 'exception' else 'wms'}_xml"
+    else:
+        schema(f"wms/1.3.0/{kind.replace('ion', 'ions')}_1_3_0.xsd").assertValid(root)
+        media_type = "text/xml"
+    assert reply.headers["Content-Type"] == media_type
+    for element in root.iter():
+        element.tag = etree.QName(element).localname
+    return root
+
+
 def find(root, path):
     return root.xpath(path, namespaces=NAMES)
 

@@ -17,7 +17,7 @@ VARIABLES = {
     **dict(zip(["minx", "miny", "maxx", "maxy"], PLOT.bounds, strict=True)),
     **{"source": "dem", "op": "clip", "format": "png", "colorMapId": "viridis"},
     **{"lon": 13.84, "lat": 47.98, "i": 137, "j": 88, "width": 20, "height": 20},
-    **{"part": "keys", "coordinate": "lat"},
+    **{"featureId": 0, "part": "keys", "coordinate": "lat"},
 }
 
 

@@ -15,6 +15,10 @@ LAYERS = ["dem", "plots", "dem,plots"]
 WMTS = {"Service": "WMTS", "Version": "1.0.0", "Layer": "dem,plots", "Format": "image/png"}
 WMTS |= {"TileMatrixSet": "UPSAntarcticWGS84Quad", "InfoFormat": "text/html"}
 WMTS |= dict.fromkeys(["TileMatrix", "TileRow", "TileCol", "I", "J"], 0)
+WMS = {"Version": "1.3.0", "Layers": "dem,plots", "Query_Layers": "dem,plots", "Layer": "dem"}
+WMS |= {"CRS": "CRS:84", "BBox": "13.8,47.9,13.9,48", "Format": "image/png"}
+WMS |= {"Width": 20, "Height": 20, "I": 8, "J": 4}
+WMS_REQUESTS = ["GetCapabilities", "GetMap", "GetFeatureInfo", "GetLegendGraphic"]
 
 
 def ground(case, samples, random):
@@ -32,6 +36,9 @@ def ground(case, samples, random):
     case.query = dict(random.sample(given, min(len(given), random.randint(0, 3))))
     if case.path.endswith("/wmts"):
         case.query = WMTS | {"Request": random.choice(["GetTile", "GetFeatureInfo"])} | case.query
+    if case.path.endswith("/wms"):
+        names = {} if case.path == "/wms" else dict.fromkeys(["Layers", "Query_Layers", "Layer"])
+        case.query = WMS | names | {"Request": random.choice(WMS_REQUESTS)} | case.query
     if case.path == "/jobs" and isinstance(case.body, dict):
         case.body |= JOB
     # Sources are only ever the test's own files.
@@ -41,9 +48,12 @@ def ground(case, samples, random):
 
 
 def fuzz(operation, mode, samples):
+    # One route of these has many operations, or many parameters of its own.
+    is_rich = operation.path.endswith(("/wms", "/items", "{featureId}"))
+
     @hypothesis.seed(SEED)
     @hypothesis.settings(
-        max_examples=EXAMPLES,
+        max_examples=EXAMPLES * (10 if is_rich else 1),
         deadline=None,
         database=None,
         phases=[hypothesis.Phase.generate],

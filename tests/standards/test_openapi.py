@@ -45,7 +45,7 @@ def test_owslib_finds_a_valid_older_version(site, document):
 def test_every_rendering_parameter_is_described(site, document):
     refusal = site.problem("PUT", "/layers/dem/style", 400, json={"unheard": 1})
     listed = document["components"]["parameters"]
-    assert set(listed) == set(refusal.split("the parameters are ")[1].split(", "))
+    assert set(listed) - {"limit"} == set(refusal.split("the parameters are ")[1].split(", "))
     assert all(parameter["description"] for parameter in listed.values())
 
 

@@ -40,7 +40,7 @@ pub(crate) async fn of_document(request: &HttpRequest, mut response: HttpRespons
         return response;
     }
     response.headers_mut().append(header::VARY, BY_ENCODING);
-    if !accepts_gzip(request) {
+    if !accepts_gzip(request) || response.headers().contains_key(header::CONTENT_ENCODING) {
         return response;
     }
     response.headers_mut().insert(header::CONTENT_ENCODING, GZIP);

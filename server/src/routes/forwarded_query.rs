@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tilery_engine::{Accepted, Error, Query, StyleUse};
 
 /// Braces are escaped too, so that no client takes a JSON colour map for a template variable.
-const ESCAPED: &AsciiSet =
+pub(super) const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b',').remove(b':');
 
 #[derive(Clone, Default)]
@@ -30,6 +30,12 @@ impl ForwardedQuery {
         self.0.push('=');
         self.0.extend(utf8_percent_encode(value, ESCAPED));
         self
+    }
+
+    /// The parameters for which `keeps` holds, given the name and the value.
+    pub(super) fn retaining(&self, keeps: impl Fn(&str, &str) -> bool) -> Self {
+        let kept = self.query().pairs().filter(|(name, value)| keeps(name, value));
+        kept.fold(Self::default(), |all, (name, value)| all.with(&name, &value))
     }
 
     /// Refuses a parameter that would be silently ignored, such as a misspelt one.

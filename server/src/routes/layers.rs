@@ -22,7 +22,7 @@ use crate::http::problem::{Problem, ProblemDetails};
 const WRITE_BYTES: usize = 2 << 20;
 const MAX_STYLE: usize = 1 << 20;
 /// The links that need the right `data`.
-const DATA_LINKS: [&str; 4] = ["statistics", "source", "features", "vector-tiles"];
+const DATA_LINKS: [&str; 5] = ["statistics", "source", "features", "items", "vector-tiles"];
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Link {
@@ -79,6 +79,8 @@ impl Listed {
         let link = |rel, path: String| Link::new(rel, base.path_to(&path));
         let template =
             |rel, extension| link(rel, format!("{address}/tiles/{{z}}/{{x}}/{{y}}.{extension}"));
+        let items = (address.strip_prefix("/layers"))
+            .map(|id| link("items", format!("/ogc/collections{id}/items")));
         if layer.is_plain_table() {
             let routes = [
                 ("self", ""),
@@ -87,7 +89,7 @@ impl Listed {
                 ("source", "/source"),
             ];
             let links = routes.map(|(rel, route)| link(rel, format!("{address}{route}")));
-            return Self::Served { description, links: links.into() };
+            return Self::Served { description, links: links.into_iter().chain(items).collect() };
         }
         let mut links = vec![
             link("self", address.clone()),
@@ -99,6 +101,7 @@ impl Listed {
         if layer.stored_format().is_none() {
             links.push(link("statistics", format!("{address}/statistics")));
             links.push(link("legend", format!("{address}/legend.png")));
+            links.push(link("wms", format!("{address}/wms")));
         }
         links.extend(
             address.strip_prefix("/layers").map(|id| link("ogc", format!("/ogc/collections{id}"))),
@@ -106,6 +109,7 @@ impl Listed {
         links.extend(layer.source_path().ok().map(|_| link("source", format!("{address}/source"))));
         if layer.has_features() {
             links.push(link("features", format!("{address}/features.geojson")));
+            links.extend(items);
         }
         if layer.has_features() || description.extension == "mvt" {
             links.push(template("vector-tiles", "mvt"));

@@ -28,7 +28,7 @@ pub(super) async fn document(request: &HttpRequest, state: &State, layer: &Layer
     Ok(cacheable(state).json(legend))
 }
 
-fn cacheable(state: &State) -> HttpResponseBuilder {
+pub(super) fn cacheable(state: &State) -> HttpResponseBuilder {
     let mut response = HttpResponse::Ok();
     response.insert_header((header::CACHE_CONTROL, state.cache_control.clone()));
     response

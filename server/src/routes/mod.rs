@@ -13,12 +13,14 @@ mod legends;
 mod needs;
 mod ogc;
 mod openapi;
+mod ows;
 mod remote;
 mod service;
 mod tilejson;
 mod titiler;
 mod values;
 mod viewer;
+mod wms;
 mod wmts;
 
 use std::borrow::Cow;
@@ -58,6 +60,7 @@ pub(crate) struct State {
     private_cache_control: HeaderValue,
     pub(crate) settings: Settings,
     pub(crate) viewer: Viewer,
+    listings: ows::Listings,
 }
 
 impl State {
@@ -78,6 +81,7 @@ impl State {
             private_cache_control: cache_control("private")?,
             settings: settings.clone(),
             viewer,
+            listings: ows::Listings::default(),
         })
     }
 
@@ -116,7 +120,12 @@ enum Route<'a> {
     Cog(titiler::Route<'a>),
     Style(&'a str),
     Of(LayerRef<'a>, LayerRoute<'a>),
-    Zonal { source: &'a str, polygons: &'a str },
+    Zonal {
+        source: &'a str,
+        polygons: &'a str,
+    },
+    /// WMS for one layer, or for all.
+    Wms(Option<LayerRef<'a>>),
     Wmts(wmts::Route<'a>),
     Ogc(ogc::Route<'a>),
     Jobs(jobs::Route<'a>),
@@ -167,6 +176,7 @@ impl<'a> Route<'a> {
                 Self::under(LayerRef::Overlay(operation, [left, right]), rest)
             }
             ["zonal", source, polygons] => (Self::Zonal { source, polygons }, "zonal"),
+            ["wms"] => (Self::Wms(None), "wms"),
             ["wmts", ref rest @ ..] => Self::within(wmts::Route::of_service(rest), Self::Wmts),
             ["ogc", ref rest @ ..] => Self::within(ogc::Route::find(rest), Self::Ogc),
             ["jobs", ref rest @ ..] => Self::within(jobs::Route::find(rest), Self::Jobs),
@@ -202,6 +212,7 @@ impl<'a> Route<'a> {
             ["features.fgb"] => (LayerRoute::Features(FeatureFormat::FlatGeobuf), "features"),
             ["source"] => (LayerRoute::Source, "source"),
             [] => (LayerRoute::Description, "layer"),
+            ["wms"] => return (Self::Wms(Some(layer_ref)), "wms"),
             _ => return Self::within(wmts::Route::under(layer_ref, rest), Self::Wmts),
         };
         (Self::Of(layer_ref, layer_route), name)
@@ -274,6 +285,10 @@ pub(crate) async fn handle(
     if need != Need::Nothing || name == "index" {
         access::mark_private(&caller, response.headers_mut(), &state.private_cache_control);
     }
+    // QGIS finds headers such as `Content-Type` only by their usual capitals.
+    if matches!(route, Route::Wms(_) | Route::Wmts(_) | Route::Ogc(_)) {
+        response.head_mut().set_camel_case_headers(true);
+    }
     let (status, time) = (response.status(), started.elapsed());
     state.metrics.record(&caller, name, status, time);
     tracing::debug!(method = %request.method(), path = request.path(), key = caller.key(), status = status.as_u16(), seconds = time.as_secs_f64(), "request");
@@ -319,6 +334,7 @@ async fn answer(
         ("GET" | "HEAD", Route::Zonal { source, polygons }) => {
             values::zonal(request, state, source, polygons).await
         }
+        ("GET" | "HEAD", Route::Wms(layer_ref)) => wms::answer(request, state, layer_ref).await,
         ("GET" | "HEAD", Route::Wmts(route)) => wmts::answer(request, state, route).await,
         ("GET" | "HEAD", Route::Ogc(route)) => ogc::answer(request, state, route).await,
         ("GET" | "HEAD", Route::Of(layer_ref, layer_route)) => {

@@ -2,7 +2,7 @@
 
 use tilery_config::Right;
 
-use super::{LayerRoute, Route};
+use super::{LayerRoute, Route, ogc};
 use crate::http::access::Need;
 
 impl Route<'_> {
@@ -14,10 +14,13 @@ impl Route<'_> {
             Self::Metrics => Need::EveryLayer(Right::Tiles),
             Self::Cog(route) => route.need(),
             Self::Of(_, route) => route.need(),
-            Self::Zonal { .. } => Need::Data,
+            Self::Zonal { .. } | Self::Ogc(ogc::Route::Items(_) | ogc::Route::Item(..)) => {
+                Need::Data
+            }
             Self::OpenApi
             | Self::Layers
             | Self::Style(_)
+            | Self::Wms(_)
             | Self::Wmts(_)
             | Self::Ogc(_)
             | Self::Jobs(_)

@@ -58,6 +58,7 @@ pub(super) fn index(base: &Base, caller: &Caller) -> HttpResponse {
     let links = [
         ("layers", "/layers"),
         ("metrics", "/metrics"),
+        ("wms", "/wms"),
         ("wmts", "/wmts/1.0.0/WMTSCapabilities.xml"),
         ("ogc", "/ogc"),
         ("service-desc", "/openapi.json"),

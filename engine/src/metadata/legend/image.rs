@@ -215,7 +215,7 @@ impl Canvas {
     }
 
     /// Draws a label.
-    pub(super) fn write(&mut self, (left, top): (usize, usize), text: &str) {
+    fn write(&mut self, (left, top): (usize, usize), text: &str) {
         let origin = [left + MARGIN, top + MARGIN + TEXT_HEIGHT / 2].map(|pixels| pixels as i32);
         Stamps(vec![(origin, Arc::new(line_of(text).stamp(INK)))]).draw(&mut self.0);
     }

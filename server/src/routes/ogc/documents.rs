@@ -1,4 +1,4 @@
-//! The JSON documents of OGC API - Tiles.
+//! The JSON documents of OGC API - Tiles and Features.
 
 use std::collections::BTreeMap;
 
@@ -36,16 +36,53 @@ pub(super) struct Collections {
     pub(super) links: Vec<Link>,
 }
 
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Collection {
     pub(super) id: String,
     pub(super) title: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) attribution: Option<String>,
-    pub(super) extent: Extent,
+    /// Absent for a table with no geometry.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) extent: Option<Extent>,
     pub(super) data_type: &'static str,
+    /// `feature` if the collection has items, or else `none`. Clients take its absence for `feature`.
+    pub(super) item_type: &'static str,
+    /// The CRSs that items are offered in. Any other that has a code is served too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub(super) crs: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) storage_crs: Option<String>,
     pub(super) links: Vec<Link>,
+}
+
+/// A page of features, as GeoJSON.
+#[derive(ToSchema)]
+#[schema(as = OgcItems, rename_all = "camelCase")]
+#[expect(dead_code, reason = "it only describes the response")]
+pub(super) struct Items {
+    r#type: String,
+    /// How many features match on all pages; absent if counting them would take long.
+    number_matched: Option<usize>,
+    number_returned: usize,
+    links: Vec<Link>,
+    features: Vec<Item>,
+}
+
+/// A feature, as GeoJSON. Only one that is asked for by its id has links.
+#[derive(ToSchema)]
+#[schema(as = OgcItem)]
+#[expect(dead_code, reason = "it only describes the response")]
+pub(super) struct Item {
+    r#type: String,
+    id: Option<serde_json::Value>,
+    #[schema(value_type = Object)]
+    properties: (),
+    #[schema(value_type = Option<Object>)]
+    geometry: (),
+    links: Option<Vec<Link>>,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -1,18 +1,26 @@
-//! OGC API - Tiles. A collection is a layer, or a list of layers.
+//! OGC API - Tiles and Features. A collection is a layer, or a list of layers.
 
 mod documents;
+mod items;
 mod tilesets;
 
+use std::sync::Arc;
+
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{CatalogView, Engine, Query, Style, StyleUse, TilesetMetadata};
-use tilery_geo::{TileGrid, TileMatrixSet};
+use tilery_engine::{
+    Accepted, CatalogView, Engine, Error, Layer, Query, Style, StyleUse, TilesetMetadata,
+};
+use tilery_geo::{Crs, TileGrid, TileMatrixSet};
 
 use self::documents::{
     Collection, Collections, Conformance, Extent, Landing, Link, MatrixSetEntry, MatrixSets,
     SpatialExtent,
 };
+pub(super) use self::items::DEFAULT_LIMIT;
+use self::items::{crs_uri, of_features};
 use self::tilesets::Kind;
 use super::forwarded_query::ForwardedQuery;
+use super::ows::Listings;
 use super::tilejson::without_markup;
 use super::{Reply, State, openapi, run_blocking};
 use crate::http::address::Base;
@@ -23,6 +31,8 @@ const CRS84: &str = "http://www.opengis.net/def/crs/OGC/1.3/CRS84";
 const CONFORMANCE: &[(&str, &[&str])] = &[
     ("ogcapi-common-1/1.0", &["core", "landing-page", "json"]),
     ("ogcapi-common-2/1.0", &["collections"]),
+    ("ogcapi-features-1/1.0", &["core", "geojson", "oas30"]),
+    ("ogcapi-features-2/1.0", &["crs"]),
     (
         "ogcapi-tiles-1/1.0",
         &["core", "tileset", "tilesets-list", "geodata-tilesets", "png", "jpeg", "tiff", "mvt"],
@@ -41,6 +51,8 @@ const CONFORMANCE: &[(&str, &[&str])] = &[
     matrix_set,
     collections,
     collection,
+    items::page,
+    items::feature,
     tilesets::list,
     tilesets::describe,
     tilesets::tile,
@@ -56,6 +68,9 @@ pub(super) enum Route<'a> {
     MatrixSet(&'a str),
     Collections,
     Collection(&'a str),
+    Items(&'a str),
+    /// A collection and a feature's id.
+    Item(&'a str, &'a str),
     Tilesets(&'a str, Kind),
     Tileset(&'a str, Kind, &'a str),
     /// Collection, kind, tile matrix set, and zoom, row and column.
@@ -73,6 +88,10 @@ impl<'a> Route<'a> {
             ["tileMatrixSets", id] => Self::MatrixSet(id),
             ["collections"] => Self::Collections,
             ["collections", id] => Self::Collection(id),
+            ["collections", id, "items"] => return Some((Self::Items(id), "ogc_items")),
+            ["collections", id, "items", feature] => {
+                return Some((Self::Item(id, feature), "ogc_items"));
+            }
             ["collections", id, ref rest @ ..] => match Kind::split(rest)? {
                 (kind, []) => Self::Tilesets(id, kind),
                 (kind, &[grid]) => Self::Tileset(id, kind, grid),
@@ -110,6 +129,8 @@ pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_
         Route::Collection(_) | Route::Tilesets(..) | Route::Tileset(..) | Route::Tile(..) => {
             ForwardedQuery::of(query, &["f"]).checked(StyleUse::Whole)?
         }
+        // These check their own parameters.
+        Route::Items(_) | Route::Item(..) => ForwardedQuery::default(),
         // Clients ask for lists in pages, and take a complete list for the last page.
         _ => ForwardedQuery::of(query, &["f", "limit"]).checked(StyleUse::Nothing)?,
     };
@@ -123,7 +144,9 @@ pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_
         Route::Conformance => links(style).map(|_| conformance()),
         Route::MatrixSets => Ok(matrix_sets(engine, &links(style)?)),
         Route::MatrixSet(id) => links(style).and_then(|_| matrix_set(engine, id)),
-        Route::Collections => collections(catalog, links(ForwardedQuery::default())?).await,
+        Route::Collections => collections(request, state, links(ForwardedQuery::default())?).await,
+        Route::Items(id) => items::page(request, state, id).await,
+        Route::Item(id, feature) => items::feature(request, state, id, feature).await,
         Route::Collection(id) => collection(catalog, id, links(style)?).await,
         Route::Tilesets(id, kind) => tilesets::list(state, catalog, id, kind, links(style)?).await,
         Route::Tileset(id, kind, grid) => {
@@ -135,7 +158,7 @@ pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_
     }
 }
 
-/// The landing page of OGC API - Tiles.
+/// The landing page of OGC API - Tiles and Features.
 #[utoipa::path(
     get, path = "/ogc", tag = "OGC API", operation_id = "ogc_landing",
     responses((status = 200, description = "Links", body = Landing)),
@@ -144,7 +167,7 @@ fn landing(links: &Links) -> HttpResponse {
     let definition = links.plain("service-desc", "/ogc/api");
     HttpResponse::Ok().json(Landing {
         title: "Tilery",
-        description: "Map, coverage and vector tiles of every layer",
+        description: "The tiles and the features of every layer",
         links: vec![
             links.plain("self", "/ogc"),
             Link { r#type: openapi::OLDER_MEDIA_TYPE, ..definition },
@@ -205,16 +228,17 @@ fn matrix_set(engine: &Engine, id: &str) -> Reply {
     get, path = "/ogc/collections", tag = "OGC API", operation_id = "ogc_collections",
     responses((status = 200, description = "A list", body = Collections)),
 )]
-async fn collections(catalog: &CatalogView, links: Links) -> Reply {
-    let layers = catalog.layers().into_iter();
-    let gather = move || {
-        let tilesets = layers.filter_map(|(_, layer)| layer.ok()?.tileset(Query("")).ok());
-        Collections {
-            collections: tilesets.map(|tileset| described(tileset, &links)).collect(),
+async fn collections(request: &HttpRequest, state: &State, links: Links) -> Reply {
+    let catalog = state.catalog(request);
+    let write = move |layers: Vec<Arc<Layer>>| {
+        let all = layers.iter().filter_map(|layer| described(layer, &catalog, &links).ok());
+        let document = Collections {
+            collections: all.collect(),
             links: vec![links.plain("self", "/ogc/collections")],
-        }
+        };
+        serde_json::to_vec(&document).unwrap_or_default()
     };
-    Ok(HttpResponse::Ok().json(run_blocking(gather).await?))
+    Listings::respond(request, state, ("collections".into(), JSON), write).await
 }
 
 /// A layer, with links that keep the style.
@@ -225,12 +249,45 @@ async fn collections(catalog: &CatalogView, links: Links) -> Reply {
 )]
 async fn collection(catalog: &CatalogView, id: &str, links: Links) -> Reply {
     let layer = catalog.layer(id).await?;
-    let describe =
-        move || layer.tileset(links.style.query()).map(|tileset| described(tileset, &links));
+    let catalog = catalog.clone();
+    let describe = move || described(&layer, &catalog, &links);
     Ok(HttpResponse::Ok().json(run_blocking(describe).await??))
 }
 
-fn described(tileset: TilesetMetadata, links: &Links) -> Collection {
+/// A layer as a collection, which has items if it has features and the caller may read those.
+fn described(layer: &Layer, catalog: &CatalogView, links: &Links) -> Result<Collection, Error> {
+    let path = format!("/ogc/collections/{}", layer.id());
+    let (mut collection, storage) = if layer.is_plain_table() {
+        let table = Collection {
+            id: layer.id().into(),
+            title: layer.title().into(),
+            data_type: "vector",
+            item_type: "none",
+            links: vec![links.plain("self", &path)],
+            ..Collection::default()
+        };
+        (table, None)
+    } else {
+        let tileset = layer.tileset(links.style.query())?;
+        let storage = tileset.crs.clone();
+        (of_tiles(tileset, links), storage)
+    };
+    if (layer.has_features() || layer.is_plain_table()) && catalog.gives_data(layer) {
+        let selects = Accepted { style: StyleUse::Features, route: &[] };
+        let selection = links.style.retaining(|name, _| selects.takes(name));
+        let items = links.plain("items", &selection.after(&format!("{path}/items")));
+        collection.links.push(of_features(items));
+        collection.item_type = "feature";
+        let usual = [Crs::wgs84(), Crs::web_mercator()];
+        let others = usual.iter().chain(storage.iter().filter(|crs| !usual.contains(crs)));
+        collection.crs = [CRS84.into()].into_iter().chain(others.filter_map(crs_uri)).collect();
+        collection.storage_crs = storage
+            .and_then(|crs| if crs == usual[0] { Some(CRS84.into()) } else { crs_uri(&crs) });
+    }
+    Ok(collection)
+}
+
+fn of_tiles(tileset: TilesetMetadata, links: &Links) -> Collection {
     let (path, has_vectors) = (collection_path(&tileset), !tileset.vector_layers.is_empty());
     let has_vectors = has_vectors || tileset.stored_format == Some(tilery_engine::Format::Mvt);
     let kinds = [Kind::Map, Kind::Coverage].into_iter().chain(has_vectors.then_some(Kind::Vector));
@@ -244,8 +301,10 @@ fn described(tileset: TilesetMetadata, links: &Links) -> Collection {
         title: tileset.title,
         attribution: tileset.attribution.as_deref().map(without_markup),
         // GDAL takes a bounding box whose west exceeds its east for an empty one.
-        extent: Extent { spatial: SpatialExtent { bbox: [tileset.bounds], crs: CRS84 } },
+        extent: Some(Extent { spatial: SpatialExtent { bbox: [tileset.bounds], crs: CRS84 } }),
         data_type: if has_vectors { "vector" } else { "map" },
+        item_type: "none",
+        ..Collection::default()
     }
 }
 

@@ -54,6 +54,7 @@ struct Api;
 
 static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
     let parts = [
+        super::wms::Api::openapi(),
         wmts::Api::openapi(),
         ogc::Api::openapi(),
         super::jobs::Api::openapi(),

@@ -5,6 +5,7 @@ use tilery_engine::Style;
 use utoipa::IntoParams;
 
 use super::each_object;
+use crate::routes::ogc::DEFAULT_LIMIT;
 
 /// A handler that answers several paths is annotated with one. Each row derives further paths:
 /// the routes' tag, a part of the path, its replacement, and a suffix for the operation's id.
@@ -14,6 +15,7 @@ const VARIANTS: &[[&str; 4]] = &[
     ["Reading", "/layers/{id}", "/overlay/{op}/{left}/{right}", "of_overlay"],
     ["WMTS", "/wmts/1.0.0/{layer}", "/layers/{id}/wmts", "of_layer"],
     ["WMTS", "/layers/{id}", "/overlay/{op}/{left}/{right}", "of_overlay"],
+    ["WMS", "/layers/{id}", "/overlay/{op}/{left}/{right}", "of_overlay"],
     ["OGC API", "/map/tiles", "/coverage/tiles", "of_values"],
     ["OGC API", "/map/tiles", "/tiles", "of_features"],
     ["TiTiler", "/{y}.{format}", "/{y}", "in_any_format"],
@@ -53,6 +55,12 @@ pub(super) fn complete(document: &mut Value) {
     document["paths"] = paths.into();
     document["components"]["parameters"] =
         style.iter().map(|param| (name_of(param), param.clone())).collect();
+    // QGIS and GDAL look here for how many features a page may have.
+    let of_items = document["paths"]["/ogc/collections/{collectionId}/items"]["get"]["parameters"]
+        .as_array()
+        .and_then(|all| all.iter().find(|param| name_of(param) == "limit").cloned());
+    document["components"]["parameters"]["limit"] = of_items.unwrap_or_default();
+    document["components"]["parameters"]["limit"]["schema"]["default"] = DEFAULT_LIMIT.into();
     document["components"]["securitySchemes"] = json!({
         "bearer": {"type": "http", "scheme": "bearer", "description": "A key's token, `--token`, or for reads `--read-token`"},
         "query": {"type": "apiKey", "in": "query", "name": "access_token", "description": "For reads, a key's token or `--read-token`"},

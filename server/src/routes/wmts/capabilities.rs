@@ -3,13 +3,15 @@
 use tilery_engine::{Format, TileRange, TilesetMetadata};
 use tilery_geo::{Bounds, Corner, TileGrid, TileMatrix};
 
-use super::info::InfoFormat;
-use super::markup::Markup;
-use super::{OWS, STYLE, TIME, VERSION, WMTS, media_type};
+use super::{OWS, STYLE, TIME, VERSION};
+use crate::routes::ows::{InfoFormat, Markup, WMTS, XLINK, media_type};
 
 pub(super) const SECTIONS: [&str; 5] =
     ["ServiceIdentification", "ServiceProvider", "OperationsMetadata", "Contents", "Themes"];
 const SCHEMA: &str = "http://www.opengis.net/wmts/1.0 http://schemas.opengis.net/wmts/1.0/wmtsGetCapabilities_response.xsd";
+/// Limits are optional, and nine tenths of a layer's entry. A document of more layers than this has them
+/// only for archives, which lack the zooms beyond.
+const MAX_LAYERS_WITH_LIMITS: usize = 100;
 
 pub(in crate::routes) struct Capabilities {
     pub(in crate::routes) title: String,
@@ -52,7 +54,7 @@ impl Capabilities {
         let root = [
             ("xmlns", WMTS),
             ("xmlns:ows", OWS),
-            ("xmlns:xlink", "http://www.w3.org/1999/xlink"),
+            ("xmlns:xlink", XLINK),
             ("xmlns:xsi", "http://www.w3.org/2001/XMLSchema-instance"),
             ("xsi:schemaLocation", SCHEMA),
             ("version", VERSION),
@@ -86,7 +88,8 @@ impl Capabilities {
                 }
             }),
             ("Contents", _) => xml.element("Contents", |xml| {
-                self.offers.iter().for_each(|offer| offer.write(xml));
+                let has_limits = self.offers.len() <= MAX_LAYERS_WITH_LIMITS;
+                self.offers.iter().for_each(|offer| offer.write(xml, has_limits));
                 self.grids().into_iter().for_each(|(grid, depth)| matrix_set(xml, grid, depth));
             }),
             _ => {}
@@ -109,7 +112,7 @@ impl Capabilities {
 }
 
 impl LayerEntry {
-    fn write(&self, xml: &mut Markup) {
+    fn write(&self, xml: &mut Markup, has_limits: bool) {
         let [west, south, east, north] = self.tileset.bounds;
         xml.element("Layer", |xml| {
             title(xml, &self.tileset.title);
@@ -138,7 +141,8 @@ impl LayerEntry {
                     time.values.iter().for_each(|value| xml.text("Value", value));
                 });
             }
-            self.coverages.iter().for_each(|coverage| link(xml, coverage));
+            let has_limits = has_limits || self.tileset.stored_format.is_some();
+            self.coverages.iter().for_each(|coverage| link(xml, coverage, has_limits));
             resource(xml, "tile", media_type(self.formats[0]), &self.tile_template);
             if let Some(template) = &self.info_template {
                 resource(xml, "FeatureInfo", InfoFormat::Json.media_type(), template);
@@ -198,7 +202,7 @@ fn operation(xml: &mut Markup, name: &str, address: &str) {
     });
 }
 
-fn link(xml: &mut Markup, TileRange { grid, limits, .. }: &TileRange) {
+fn link(xml: &mut Markup, TileRange { grid, limits, .. }: &TileRange, has_limits: bool) {
     let each_zoom = |xml: &mut Markup| {
         for level in limits {
             let [first, last] = [level.rows.start(), level.rows.end()]
@@ -214,7 +218,9 @@ fn link(xml: &mut Markup, TileRange { grid, limits, .. }: &TileRange) {
     };
     xml.element("TileMatrixSetLink", |xml| {
         xml.text("TileMatrixSet", grid.id());
-        xml.element("TileMatrixSetLimits", each_zoom);
+        if has_limits {
+            xml.element("TileMatrixSetLimits", each_zoom);
+        }
     });
 }
 

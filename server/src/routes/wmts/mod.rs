@@ -2,8 +2,6 @@
 
 mod capabilities;
 mod exception;
-mod info;
-mod markup;
 mod openapi;
 mod params;
 
@@ -11,19 +9,19 @@ use std::sync::Arc;
 
 use actix_web::{HttpRequest, HttpResponse};
 use tilery_engine::{CatalogView, Engine, Format, Layer, Query, Region, StyleUse, TilesetMetadata};
+use tilery_geo::Affine;
 
 pub(super) use self::capabilities::{Capabilities, LayerEntry};
-use self::exception::Exception;
 pub(super) use self::openapi::Api;
 use self::params::{CLIENT_KEYS, KEYS, Operation, Tile, WmtsParams};
 use super::forwarded_query::ForwardedQuery;
+use super::ows::{CLIENT_OPTIONS, Exception, InfoFormat, Listings, PixelInfo};
 use super::tilejson::{checked_tileset, tile_format};
 use super::{LayerRef, State, images, run_blocking};
 use crate::http::address::Base;
 
 const VERSION: &str = "1.0.0";
 const STYLE: &str = "default";
-const WMTS: &str = "http://www.opengis.net/wmts/1.0";
 const OWS: &str = "http://www.opengis.net/ows/1.1";
 const XML: &str = "application/xml";
 const DOCUMENT: &str = "WMTSCapabilities.xml";
@@ -81,7 +79,7 @@ impl<'a> Target<'a> {
 }
 
 pub(super) async fn answer(request: &HttpRequest, state: &State, route: Route<'_>) -> super::Reply {
-    attempt(request, state, route).await.map_err(Exception::into_problem)
+    attempt(request, state, route).await.map_err(exception::report)
 }
 
 async fn attempt(
@@ -92,15 +90,15 @@ async fn attempt(
     let (engine, query) = (&state.engine, Query(request.query_string()));
     let params = WmtsParams::of_query(query);
     let time = params.time().map(str::to_owned);
-    let style =
-        ForwardedQuery::of(query, KEYS.iter().chain(CLIENT_KEYS)).checked(StyleUse::Whole)?;
+    let style = ForwardedQuery::of(query, KEYS.iter().chain(CLIENT_KEYS).chain(CLIENT_OPTIONS))
+        .checked(StyleUse::Whole)?;
     let (params, operation) = match target {
         Target::Resource { layer, tile, pixel } => WmtsParams::of_path(
             layer,
             tile.into_iter().chain(pixel.into_iter().flatten()).collect(),
         )?,
         // Some clients send their keys to whatever address they were given.
-        Target::Document if params.get("request").is_none() => (params, Operation::Capabilities),
+        Target::Document if params.0.get("request").is_none() => (params, Operation::Capabilities),
         Target::Document | Target::KeysAndValues => {
             let operation = params.operation()?;
             (params, operation)
@@ -112,7 +110,7 @@ async fn attempt(
     };
     let layer = async || match layer_ref {
         Some(layer_ref) => Ok(layer_ref.find(&catalog).await?),
-        None => (catalog.layer(params.needed("Layer")?).await)
+        None => (catalog.layer(params.0.needed("Layer")?).await)
             .map_err(|error| Exception::finding("Layer", error)),
     };
     let at_time = |layer: &Layer| match time.as_ref().filter(|_| layer.has_time_dimension()) {
@@ -122,16 +120,14 @@ async fn attempt(
     match operation {
         Operation::Capabilities => {
             let sections = params.sections()?;
-            let document = if layer_ref.is_some() {
-                let layer = layer().await?;
-                let style = at_time(&layer);
-                of_layer(request, state, layer, &style).await?
-            } else {
+            if layer_ref.is_none() {
                 // Styles differ from layer to layer, so this document passes none on.
                 style.clone().checked(StyleUse::Nothing)?;
-                of_service(Arc::clone(engine), catalog.clone(), state.base(request), &sections)
-                    .await?
-            };
+                return Ok(of_service(request, state, sections).await?);
+            }
+            let layer = layer().await?;
+            let style = at_time(&layer);
+            let document = of_layer(request, state, layer, &style).await?;
             let xml = run_blocking(move || document.write(&sections)).await?;
             Ok(HttpResponse::Ok().content_type(XML).body(xml))
         }
@@ -145,20 +141,39 @@ async fn attempt(
         Operation::FeatureInfo(format) => {
             let layer = layer().await?;
             let style = at_time(&layer);
-            info::answer(engine, layer, &params, style, format).await
+            feature_info(engine, layer, &params, style, format).await
         }
     }
 }
 
+async fn feature_info(
+    engine: &Engine,
+    layer: Arc<Layer>,
+    params: &WmtsParams<'_>,
+    style: ForwardedQuery,
+    format: InfoFormat,
+) -> Result<HttpResponse, Exception> {
+    let Tile { grid, zoom, column, row } = params.tile(engine)?;
+    let tile = grid.tile_bounds(zoom, column, row).zip(grid.tile_size(zoom));
+    let (bounds, (width, height)) = tile.ok_or_else(|| Exception::missing("TileMatrix"))?;
+    let i = params.0.index("I", width, "PointIJOutOfRange")?;
+    let j = params.0.index("J", height, "PointIJOutOfRange")?;
+    let mut info = PixelInfo::new(grid.crs(), &Affine::north_up(bounds, width, height), [i, j]);
+    info.add(engine, layer, style).await?;
+    Ok(info.respond(format))
+}
+
 /// The capabilities of all layers that can be served.
 async fn of_service(
-    engine: Arc<Engine>,
-    catalog: CatalogView,
-    base: Base,
-    sections: &[&str],
-) -> Result<Capabilities, Exception> {
-    let layers = if sections.contains(&"Contents") { catalog.layers() } else { Vec::new() };
-    let gather = move || {
+    request: &HttpRequest,
+    state: &State,
+    sections: Vec<&'static str>,
+) -> super::Reply {
+    let (engine, catalog, base) =
+        (Arc::clone(&state.engine), state.catalog(request), state.base(request));
+    let variant = format!("WMTS {}", sections.join(","));
+    let write = move |mut layers: Vec<Arc<Layer>>| {
+        layers.retain(|_| sections.contains(&"Contents"));
         let offered = |layer: Arc<Layer>| {
             let tileset = layer.tileset(Query("")).ok()?;
             let folder = format!("/wmts/{VERSION}/{}", tileset.id);
@@ -170,15 +185,16 @@ async fn of_service(
             };
             Some(urls.offer(&engine, &layer, tileset, None))
         };
-        Capabilities {
+        let document = Capabilities {
             title: "Tilery".into(),
-            offers: layers.into_iter().filter_map(|(_, layer)| offered(layer.ok()?)).collect(),
+            offers: layers.into_iter().filter_map(offered).collect(),
             address: base.to(&format!("/wmts/{VERSION}/{DOCUMENT}")),
             kvp_address: Some(base.to("/wmts")),
             min_depth: REGISTERED_DEPTH,
-        }
+        };
+        document.write(&sections).into_bytes()
     };
-    Ok(run_blocking(gather).await?)
+    Listings::respond(request, state, (variant, XML), write).await
 }
 
 async fn of_layer(
@@ -252,10 +268,4 @@ impl TileUrls<'_> {
             tileset,
         }
     }
-}
-
-/// A format's media type without parameters, which clients would have to escape in a query.
-fn media_type(format: Format) -> &'static str {
-    let full = format.media_type();
-    full.split_once(';').map_or(full, |(plain, _)| plain)
 }

@@ -1,19 +1,14 @@
 //! The routes of WMTS in the OpenAPI document. One handler answers them all, so they are built here.
 
 use tilery_engine::Style;
-use utoipa::openapi::path::{OperationBuilder, Parameter, ParameterIn};
-use utoipa::openapi::{
-    Content, HttpMethod, Object, PathItem, Paths, Ref, Required, Response, Type,
-};
-use utoipa::{IntoParams, OpenApi, ToSchema};
+use utoipa::openapi::path::{OperationBuilder, ParameterIn};
+use utoipa::openapi::{HttpMethod, PathItem, Paths};
+use utoipa::{IntoParams, OpenApi};
 
-use super::info::{FeatureInfo, InfoFormat};
 use super::params::{FORMATS, KEYS};
 use super::{DOCUMENT, STYLE, VERSION, XML};
-
-#[derive(OpenApi)]
-#[openapi(components(schemas(FeatureInfo)))]
-struct Schemas;
+use crate::routes::ows::InfoFormat;
+use crate::routes::ows::openapi::{Schemas, ows_operation, text};
 
 pub(in crate::routes) struct Api;
 
@@ -77,25 +72,5 @@ impl OpenApi for Api {
 }
 
 fn operation(id: &str, summary: &str, media_types: &[&str]) -> OperationBuilder {
-    let mut answer = Response::builder().description("The operation's result");
-    for &media_type in media_types {
-        let is_json = media_type == InfoFormat::Json.media_type();
-        let schema = is_json.then(|| Ref::from_schema_name(FeatureInfo::name()));
-        answer = answer.content(media_type, Content::new(schema));
-    }
-    let report = Response::builder().description("An OWS exception report");
-    OperationBuilder::new()
-        .tag("WMTS")
-        .operation_id(Some(id))
-        .summary(Some(summary))
-        .response("200", answer)
-        .response("4XX", report.content(XML, Content::default()))
-}
-
-fn text(name: &str, location: ParameterIn, choices: &[&str]) -> Parameter {
-    let choices = (!choices.is_empty()).then(|| choices.to_vec());
-    let schema = Object::builder().schema_type(Type::String).enum_values(choices);
-    let required = if location == ParameterIn::Path { Required::True } else { Required::False };
-    let named = Parameter::builder().name(name).required(required);
-    named.parameter_in(location).schema(Some(schema)).build()
+    ows_operation(("WMTS", &[XML]), id, summary, media_types)
 }

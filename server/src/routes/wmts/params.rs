@@ -1,14 +1,12 @@
 //! A request's parameters, from its query or its path.
 
-use std::borrow::Cow;
-
 use tilery_engine::{Engine, Format, Query};
 use tilery_geo::TileGrid;
 
 use super::capabilities::{SECTIONS, flipped_row};
-use super::exception::Exception;
-use super::info::InfoFormat;
-use super::{STYLE, TIME, VERSION, media_type};
+use super::exception::{no_common_version, unsupported};
+use super::{STYLE, TIME, VERSION};
+use crate::routes::ows::{Exception, InfoFormat, Keys, media_type};
 
 /// The standard's keys. All other parameters are the layer's style.
 pub(super) const KEYS: &[&str] = &[
@@ -31,7 +29,7 @@ pub(super) const KEYS: &[&str] = &[
     "InfoFormat",
     "tile_format",
 ];
-/// Keys that clients add and that are no style: WMS keys, client options, and dimensions.
+/// Keys that clients add and that are no style: WMS keys and dimensions.
 pub(super) const CLIENT_KEYS: &[&str] = &[
     "bbox",
     "crs",
@@ -42,11 +40,6 @@ pub(super) const CLIENT_KEYS: &[&str] = &[
     "styles",
     "transparent",
     "feature_count",
-    "tileSize",
-    "minZoom",
-    "maxZoom",
-    "bounds",
-    "attribution",
     "time",
     "elevation",
 ];
@@ -68,11 +61,11 @@ pub(super) struct Tile<'a> {
     pub(super) row: u32,
 }
 
-pub(super) struct WmtsParams<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
+pub(super) struct WmtsParams<'a>(pub(super) Keys<'a>);
 
 impl<'a> WmtsParams<'a> {
     pub(super) fn of_query(query: Query<'a>) -> Self {
-        Self(query.pairs().collect())
+        Self(Keys::of_query(query))
     }
 
     /// Parses a resource path: style, tile matrix set, zoom, row and column, then optionally a pixel's
@@ -96,13 +89,7 @@ impl<'a> WmtsParams<'a> {
         };
         let keys = ["Style", "TileMatrixSet", "TileMatrix", "TileRow", "TileCol", "J", "I"];
         let pairs = keys.into_iter().zip(parts).chain(layer.map(|id| ("Layer", id)));
-        Ok((Self(pairs.map(|(key, value)| (key.into(), value.into())).collect()), operation))
-    }
-
-    /// A key's value. Keys match in any case, and an empty value is `None`.
-    pub(super) fn get(&self, key: &str) -> Option<&str> {
-        let sent = self.0.iter().rfind(|(name, _)| name.eq_ignore_ascii_case(key));
-        sent.map(|(_, value)| &**value).filter(|value| !value.is_empty())
+        Ok((Self(Keys(pairs.map(|(key, value)| (key.into(), value.into())).collect())), operation))
     }
 
     /// The value of the time dimension, unless it asks for the default or a client has left the template.
@@ -110,40 +97,37 @@ impl<'a> WmtsParams<'a> {
         let is_default = |time: &str| {
             ["default", "current", TIME].iter().any(|it| it.eq_ignore_ascii_case(time))
         };
-        self.get("time").filter(|time| !is_default(time))
-    }
-
-    pub(super) fn needed(&self, key: &str) -> Result<&str, Exception> {
-        self.get(key).ok_or_else(|| Exception::missing(key))
+        self.0.get("time").filter(|time| !is_default(time))
     }
 
     pub(super) fn operation(&self) -> Result<Operation, Exception> {
-        self.expect("service", "WMTS")?;
-        let operation = match self.needed("request")? {
+        self.0.expect("service", "WMTS")?;
+        let operation = match self.0.needed("request")? {
             "GetCapabilities" => return Ok(Operation::Capabilities),
             known @ ("GetTile" | "GetFeatureInfo") => known,
-            other => return Err(Exception::unsupported(other)),
+            other => return Err(unsupported(other)),
         };
-        self.expect("version", VERSION)?;
+        self.0.expect("version", VERSION)?;
         if operation == "GetTile" {
-            return self.among("Format", FORMATS, media_type).map(Operation::Tile);
+            return self.0.among("Format", FORMATS, media_type).map(Operation::Tile);
         }
         // GDAL leaves out the tile's format, which makes no difference here.
-        if self.get("Format").is_some() {
-            self.among("Format", FORMATS, media_type)?;
+        if self.0.get("Format").is_some() {
+            self.0.among("Format", FORMATS, media_type)?;
         }
-        self.among("InfoFormat", InfoFormat::ALL, InfoFormat::media_type)
+        self.0
+            .among("InfoFormat", InfoFormat::ALL, InfoFormat::media_type)
             .map(Operation::FeatureInfo)
     }
 
     /// The sections of the capabilities that are wanted, if the client accepts this version.
     pub(super) fn sections(&self) -> Result<Vec<&'static str>, Exception> {
         let lacks_ours = |list: &&str| !list.split(',').any(|version| version.trim() == VERSION);
-        if let Some(accepted) = self.get("AcceptVersions").filter(lacks_ours) {
-            return Err(Exception::no_common_version(accepted));
+        if let Some(accepted) = self.0.get("AcceptVersions").filter(lacks_ours) {
+            return Err(no_common_version(accepted));
         }
         let mut sections = Vec::new();
-        for name in self.get("Sections").unwrap_or("All").split(',').map(str::trim) {
+        for name in self.0.get("Sections").unwrap_or("All").split(',').map(str::trim) {
             match SECTIONS.into_iter().find(|&section| section == name) {
                 Some(section) => sections.push(section),
                 None if name == "All" => sections.extend(SECTIONS),
@@ -155,50 +139,18 @@ impl<'a> WmtsParams<'a> {
 
     pub(super) fn tile<'e>(&self, engine: &'e Engine) -> Result<Tile<'e>, Exception> {
         // The standard demands a style, but some clients send none.
-        if self.get("Style").is_some() {
-            self.expect("Style", STYLE)?;
+        if self.0.get("Style").is_some() {
+            self.0.expect("Style", STYLE)?;
         }
-        let grid = engine.tile_matrix_set(self.needed("TileMatrixSet")?);
+        let grid = engine.tile_matrix_set(self.0.needed("TileMatrixSet")?);
         let grid = grid.map_err(|error| Exception::finding("TileMatrixSet", error))?;
-        let matrix = self.needed("TileMatrix")?;
+        let matrix = self.0.needed("TileMatrix")?;
         let level = matrix.parse().ok().and_then(|zoom| Some((zoom, grid.matrix_size(zoom)?)));
         let (zoom, (columns, rows)) = level.ok_or_else(|| {
             let known = format!("0 to {} in {}", grid.max_zoom(), grid.id());
             Exception::not_among("TileMatrix", matrix, &[&known])
         })?;
-        let row = flipped_row(grid, zoom, self.index("TileRow", rows, "TileOutOfRange")?);
-        Ok(Tile { grid, zoom, column: self.index("TileCol", columns, "TileOutOfRange")?, row })
-    }
-
-    /// An index below `count`. Any other integer raises the exception code `beyond`.
-    pub(super) fn index(
-        &self,
-        key: &str,
-        count: u32,
-        beyond: &'static str,
-    ) -> Result<u32, Exception> {
-        let text = self.needed(key)?;
-        let digits = text.strip_prefix('-').unwrap_or(text);
-        if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-            return Err(Exception::not_among(key, text, &["a whole number"]));
-        }
-        text.parse().ok().filter(|&index| index < count).ok_or_else(|| {
-            Exception::new(beyond, key, format!("{key} is {text}; expected 0 to {}", count - 1))
-        })
-    }
-
-    fn expect(&self, key: &str, value: &'static str) -> Result<(), Exception> {
-        self.among(key, [value], |text| text).map(drop)
-    }
-
-    fn among<T: Copy, const N: usize>(
-        &self,
-        key: &str,
-        options: [T; N],
-        spell: fn(T) -> &'static str,
-    ) -> Result<T, Exception> {
-        let sent = self.needed(key)?;
-        (options.into_iter().find(|&option| spell(option) == sent))
-            .ok_or_else(|| Exception::not_among(key, sent, &options.map(spell)))
+        let row = flipped_row(grid, zoom, self.0.index("TileRow", rows, "TileOutOfRange")?);
+        Ok(Tile { grid, zoom, column: self.0.index("TileCol", columns, "TileOutOfRange")?, row })
     }
 }

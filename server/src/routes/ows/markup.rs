@@ -6,22 +6,27 @@ use quick_xml::escape::escape;
 
 type Attributes<'a> = &'a [(&'a str, &'a str)];
 
-pub(super) struct Markup(String);
+pub(in crate::routes) struct Markup(String);
 
 impl Markup {
-    pub(super) fn xml() -> Self {
+    pub(in crate::routes) fn xml() -> Self {
         Self("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".into())
     }
 
-    pub(super) fn html() -> Self {
+    /// An XML document whose `root` element is defined by the DTD at a URL.
+    pub(in crate::routes) fn xml_with_dtd(root: &str, url: &str) -> Self {
+        Self(format!("{}<!DOCTYPE {root} SYSTEM \"{url}\">\n", Self::xml().0))
+    }
+
+    pub(in crate::routes) fn html() -> Self {
         Self("<!DOCTYPE html>\n".into())
     }
 
-    pub(super) fn element(&mut self, name: &str, content: impl FnOnce(&mut Self)) {
+    pub(in crate::routes) fn element(&mut self, name: &str, content: impl FnOnce(&mut Self)) {
         self.element_with(name, &[], content);
     }
 
-    pub(super) fn element_with(
+    pub(in crate::routes) fn element_with(
         &mut self,
         name: &str,
         attributes: Attributes<'_>,
@@ -32,20 +37,25 @@ impl Markup {
         writeln!(self.0, "</{name}>").ok();
     }
 
-    pub(super) fn empty(&mut self, name: &str, attributes: Attributes<'_>) {
+    pub(in crate::routes) fn empty(&mut self, name: &str, attributes: Attributes<'_>) {
         self.start(name, attributes, "/>\n");
     }
 
-    pub(super) fn text(&mut self, name: &str, text: impl Display) {
+    pub(in crate::routes) fn text(&mut self, name: &str, text: impl Display) {
         self.text_with(name, &[], text);
     }
 
-    pub(super) fn text_with(&mut self, name: &str, attributes: Attributes<'_>, text: impl Display) {
+    pub(in crate::routes) fn text_with(
+        &mut self,
+        name: &str,
+        attributes: Attributes<'_>,
+        text: impl Display,
+    ) {
         self.start(name, attributes, ">");
         write!(self.0, "{}</{name}>", escaped(&text.to_string())).ok();
     }
 
-    pub(super) fn finish(self) -> String {
+    pub(in crate::routes) fn finish(self) -> String {
         self.0
     }
 

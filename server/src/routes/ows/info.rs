@@ -1,4 +1,4 @@
-//! `GetFeatureInfo`: what a layer has at one pixel of a tile.
+//! `GetFeatureInfo`: what layers have at one pixel of an image.
 
 use std::sync::Arc;
 
@@ -10,10 +10,7 @@ use tilery_engine::{Engine, Layer, LayerRecords, PointRecord};
 use tilery_geo::{Affine, Crs, Transformer, ground_metres};
 use utoipa::ToSchema;
 
-use super::WMTS;
-use super::exception::Exception;
-use super::markup::Markup;
-use super::params::{Tile, WmtsParams};
+use super::{Exception, Markup, WMTS};
 use crate::routes::forwarded_query::ForwardedQuery;
 use crate::routes::run_blocking;
 
@@ -22,7 +19,7 @@ const CURSOR_PIXELS: f64 = 6.0;
 const MAX_TOLERANCE: f64 = 5e6;
 
 #[derive(Clone, Copy)]
-pub(super) enum InfoFormat {
+pub(in crate::routes) enum InfoFormat {
     Json,
     Html,
     Text,
@@ -30,21 +27,24 @@ pub(super) enum InfoFormat {
 }
 
 impl InfoFormat {
-    pub(super) const ALL: [Self; 4] = [Self::Json, Self::Html, Self::Text, Self::Xml];
+    pub(in crate::routes) const ALL: [Self; 4] = [Self::Json, Self::Html, Self::Text, Self::Xml];
 
-    pub(super) fn media_type(self) -> &'static str {
+    pub(in crate::routes) fn media_type(self) -> &'static str {
         ["application/json", "text/html", "text/plain", "text/xml"][self as usize]
     }
 
-    pub(super) fn extension(self) -> &'static str {
+    pub(in crate::routes) fn extension(self) -> &'static str {
         ["json", "html", "txt", "xml"][self as usize]
     }
 }
 
 /// GeoJSON, in which each feature's geometry is the pixel's centre.
 #[derive(Serialize, ToSchema)]
-pub(super) struct FeatureInfo {
+pub(in crate::routes) struct FeatureInfo {
     r#type: &'static str,
+    /// Always CRS84. Without it QGIS takes the coordinates to be in the map's CRS.
+    #[schema(value_type = Object)]
+    crs: Value,
     features: Vec<InfoFeature>,
     /// How many more features there are than those listed.
     more: usize,
@@ -59,58 +59,93 @@ struct InfoFeature {
     geometry: Value,
 }
 
-pub(super) async fn answer(
-    engine: &Engine,
-    layer: Arc<Layer>,
-    params: &WmtsParams<'_>,
-    style: ForwardedQuery,
-    format: InfoFormat,
-) -> Result<HttpResponse, Exception> {
-    let Tile { grid, zoom, column, row } = params.tile(engine)?;
-    let tile = grid.tile_bounds(zoom, column, row).zip(grid.tile_size(zoom));
-    let (bounds, (width, height)) = tile.ok_or_else(|| Exception::missing("TileMatrix"))?;
-    let i = params.index("I", width, "PointIJOutOfRange")?;
-    let j = params.index("J", height, "PointIJOutOfRange")?;
-    let pixels = Affine::north_up(bounds, width, height);
-    let (x, y) = pixels.apply(f64::from(i) + 0.5, f64::from(j) + 0.5);
-    let point = Transformer::new(grid.crs(), &Crs::wgs84()).apply(x, y);
-    let (mut records, mut more) = (Vec::new(), 0);
-    if point.is_some() {
-        let pixel = ground_metres(grid.crs(), x, y, 0.0, pixels.e).unwrap_or(0.0);
-        let style = style.with("crs", grid.crs().definition());
-        (records, more) = find(engine, layer, [x, y], style, CURSOR_PIXELS * pixel).await?;
-    }
-    let mut response = HttpResponse::Ok();
-    response.insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"));
-    let text = match format {
-        InfoFormat::Json => {
-            let geometry = json!({"type": "Point", "coordinates": point});
-            let feature =
-                |record| InfoFeature { r#type: "Feature", record, geometry: geometry.clone() };
-            let features = records.into_iter().map(feature).collect();
-            return Ok(response.json(FeatureInfo { r#type: "FeatureCollection", features, more }));
-        }
-        InfoFormat::Html => html(&records, more),
-        InfoFormat::Text => plain(&records, more),
-        InfoFormat::Xml => xml(&records, more),
-    };
-    Ok(response.content_type(format!("{}; charset=utf-8", format.media_type())).body(text))
+/// What has been found at one pixel.
+pub(in crate::routes) struct PixelInfo {
+    crs: Crs,
+    centre: [f64; 2],
+    /// The centre in WGS 84, unless it is off the globe.
+    degrees: Option<(f64, f64)>,
+    /// The pixel's height on the ground.
+    metres: f64,
+    records: Vec<PointRecord>,
+    /// How many records were left out.
+    more: usize,
+    /// Whether bands go by their descriptions, where they have any, rather than by their numbers.
+    pub(in crate::routes) describes_bands: bool,
 }
 
-/// The records at a point, top layer first, and how many were left out. A polygon must contain the
+impl PixelInfo {
+    /// No records yet, for a column and a row of an image with the geotransform `pixels`.
+    pub(in crate::routes) fn new(crs: &Crs, pixels: &Affine, [column, row]: [u32; 2]) -> Self {
+        let (x, y) = pixels.apply(f64::from(column) + 0.5, f64::from(row) + 0.5);
+        Self {
+            crs: crs.clone(),
+            centre: [x, y],
+            degrees: (Transformer::new(crs, &Crs::wgs84()).apply(x, y))
+                .filter(|(lon, lat)| lon.abs() <= 540.0 && lat.abs() <= 90.0),
+            metres: ground_metres(crs, x, y, 0.0, pixels.e).unwrap_or(0.0),
+            records: Vec::new(),
+            more: 0,
+            describes_bands: false,
+        }
+    }
+
+    /// Adds a layer's records.
+    pub(in crate::routes) async fn add(
+        &mut self,
+        engine: &Engine,
+        layer: Arc<Layer>,
+        style: ForwardedQuery,
+    ) -> Result<(), Exception> {
+        if self.degrees.is_some() {
+            let (style, reach) =
+                (style.with("crs", self.crs.definition()), CURSOR_PIXELS * self.metres);
+            let (records, more) = find(engine, layer, self, style, reach).await?;
+            self.records.extend(records);
+            self.more += more;
+        }
+        Ok(())
+    }
+
+    pub(in crate::routes) fn respond(self, format: InfoFormat) -> HttpResponse {
+        let (Self { degrees, records, more, .. }, mut response) = (self, HttpResponse::Ok());
+        response.insert_header((header::X_CONTENT_TYPE_OPTIONS, "nosniff"));
+        let text = match format {
+            InfoFormat::Json => {
+                let geometry = json!({"type": "Point", "coordinates": degrees});
+                let feature =
+                    |record| InfoFeature { r#type: "Feature", record, geometry: geometry.clone() };
+                return response.json(FeatureInfo {
+                    r#type: "FeatureCollection",
+                    crs: json!({"type": "name", "properties": {"name": "urn:ogc:def:crs:OGC:1.3:CRS84"}}),
+                    features: records.into_iter().map(feature).collect(),
+                    more,
+                });
+            }
+            InfoFormat::Html => html(&records, more),
+            InfoFormat::Text => plain(&records, more),
+            InfoFormat::Xml => xml(&records, more),
+        };
+        response.content_type(format!("{}; charset=utf-8", format.media_type())).body(text)
+    }
+}
+
+/// The records at a pixel's centre, top layer first, and how many were left out. A polygon must contain the
 /// point; other features need only be within `metres` of it.
 async fn find(
     engine: &Engine,
     layer: Arc<Layer>,
-    point: [f64; 2],
+    pixel: &PixelInfo,
     style: ForwardedQuery,
     metres: f64,
 ) -> Result<(Vec<PointRecord>, usize), Exception> {
     let within = async |metres: f64| {
         let query = style.clone().with("tolerance", &metres.min(MAX_TOLERANCE).to_string());
-        Ok::<_, Exception>(
-            layer.point(engine.services(), point, query.query()).await?.records(layer.id()),
-        )
+        let mut found = layer.point(engine.services(), pixel.centre, query.query()).await?;
+        if pixel.describes_bands {
+            found.describe_bands();
+        }
+        Ok::<_, Exception>(found.records(layer.id()))
     };
     let mut layers = within(0.0).await?;
     let (task_layer, task_style) = (Arc::clone(&layer), style.clone());
