@@ -58,6 +58,19 @@ def images(pattern, data=("tif", "mvt")):
     ]
 
 
+def wms(pattern, query):
+    """Each operation of WMS, and a map's formats and styles that hold data."""
+    return [
+        Route(pattern, "tiles", query={"request": "GetCapabilities"}),
+        Route(pattern, "tiles", query=query),
+        Route(pattern, "tiles", query=query | {"exceptions": "INIMAGE"}),
+        Route(pattern, "tiles", query=query | {"request": "GetLegendGraphic"}),
+        Route(pattern, "data", query=query | {"request": "GetFeatureInfo"}),
+        Route(pattern, "data", query=query | {"format": "image/geotiff"}),
+        Route(pattern, "data", query=query | {"algorithm": "terrainrgb"}),
+    ]
+
+
 LAYER = r"(/layers/{id}|/overlay/{op}/{left}/{right})"
 WMTS_TILE = (
     rf"GET (/wmts/1.0.0/{{layer}}|{LAYER}/wmts)"
@@ -75,6 +88,9 @@ WMTS = {
     "tilecol": TILE.x,
 }
 WMTS_INFO = {"request": "GetFeatureInfo", "i": 9, "j": 9, "infoformat": "application/json"}
+WMS = {"version": "1.3.0", "crs": "CRS:84", "bbox": ",".join(map(str, BOUNDS)), "i": 9, "j": 9}
+WMS |= {"width": 16, "height": 16, "format": "image/png", "request": "GetMap"}
+WMS_LAYERS = dict.fromkeys(["layers", "query_layers", "layer"], "{id}")
 COLLECTION = r"GET /ogc/collections/{collectionId}"
 OGC_TILE = r"/tiles/{tileMatrixSetId}/{tileMatrix}/{tileRow}/{tileCol}"
 FAMILY = r"/(cog|stac|mosaicjson|zarr)"
@@ -105,6 +121,9 @@ ROUTES = [
     *images(WMTS_TILE + ".{format}"),
     Route(WMTS_TILE + "/{j}/{i}.{format}", "data", {"format": "json"}),
     Route(COLLECTION + r"((/map|/coverage)?/tiles(/{tileMatrixSetId})?)?", "tiles"),
+    *wms("GET /wms", WMS | WMS_LAYERS),
+    *wms(rf"GET {LAYER}/wms", WMS),
+    Route(COLLECTION + "/items(/{featureId})?", "data", {"featureId": 0}),
     Route(COLLECTION + "/map" + OGC_TILE, "tiles"),
     Route(COLLECTION + "/coverage" + OGC_TILE, "data"),
     Route(COLLECTION + OGC_TILE, "data", query={"f": "mvt"}),
