@@ -59,11 +59,14 @@ function scale({ min, max, clamped, colors, ticks }) {
  */
 function sections(legend, layerTitle) {
   const { title, units, ramp, entries = [], missing, has_more: hasMore, parts } = legend;
-  if (parts) return parts.flatMap((part) => (part.parts ? [] : sections(part, "")));
+  // In a stack, three ramps are the bands of a colour image.
+  if (parts?.length === 3 && parts.every((part) => part.ramp) && !layerTitle) return [];
+  if (parts) {
+    return parts.flatMap((part) => sections({ ...part, title: part.title || layerTitle }, ""));
+  }
   if (!ramp && !entries.length) return [];
-  const subject = title.startsWith(layerTitle) ? title.slice(layerTitle.length) : `: ${title}`;
-  const name = /^(: |$)/.test(subject) || !layerTitle ? subject : `: ${title}`;
-  const heading = `${layerTitle}${name}${units ? ` (${units})` : ""}`;
+  const isNamed = !layerTitle || title === layerTitle || title.startsWith(`${layerTitle}: `);
+  const heading = `${isNamed ? "" : `${layerTitle}: `}${title}${units ? ` (${units})` : ""}`;
   const rows = [...entries, ...(missing ? [missing] : [])].map(({ label, color }) =>
     h("li", {}, painted("swatch", color), label),
   );

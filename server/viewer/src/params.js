@@ -1,5 +1,12 @@
 // Rendering parameters, and their forms in a query and in a saved style.
 
+export const LABEL_SETTINGS = [
+  "label_size",
+  "label_color",
+  "label_halo",
+  "label_priority",
+  "label_font",
+];
 export const SIDE_FILTERS = ["left.filter", "right.filter"];
 /** The parameters that say what an overlay is, not how it looks. */
 export const OVERLAY_SETTINGS = [

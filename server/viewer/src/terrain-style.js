@@ -1,6 +1,7 @@
 // The controls that draw one band as terrain.
 
 import { colourField } from "./colours.js";
+import { LABEL_SETTINGS } from "./params.js";
 import { row } from "./widgets.js";
 
 /** @typedef {import("./form.js").Form} Form */
@@ -26,6 +27,8 @@ export const TERRAIN_SETTINGS = [
   "interval",
   "stroke_color",
   "stroke_width",
+  "label",
+  ...LABEL_SETTINGS,
 ];
 
 /**
@@ -94,6 +97,11 @@ export function terrainControls(form, cleared) {
           { placeholder: "By zoom" },
         ),
         colourField(form, "Line colour", "stroke_color", () => "8b5a2b"),
+      ),
+      form.toggle(
+        "Write the heights",
+        () => Boolean(form.get("label")),
+        (isOn) => form.set({ label: isOn ? "elevation" : "" }, LABEL_SETTINGS),
       ),
     ),
   ];

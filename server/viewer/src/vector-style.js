@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 import { openTable } from "./feature-table.js";
 import { fieldsOf, hasLink, isNumeric, quotedName } from "./layers.js";
 import { measuresOf } from "./measures.js";
+import { LABEL_SETTINGS } from "./params.js";
 import { state } from "./state.js";
 import { stretch } from "./stretch.js";
 import { button, folded, group, row } from "./widgets.js";
@@ -14,7 +15,6 @@ import { button, folded, group, row } from "./widgets.js";
 /** @typedef {import("./widgets.js").Options} Options */
 
 const SCALE = ["rescale", "colormap", "classes"];
-const LABEL_SETTINGS = ["label_size", "label_color", "label_halo", "label_priority"];
 const DRAWING = ["fill_color", "stroke_color", "stroke_width", "stroke_dash", "radius", "label"];
 /** @type {Options} */
 const MERGES = [
