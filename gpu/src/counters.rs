@@ -16,6 +16,12 @@ pub enum BatchKind {
     Geometry,
     /// One exact overlay; the size counts the features of both layers.
     Overlay,
+    /// One spatial join; the size counts the features of both layers.
+    Join,
+    /// One summary of points by zone; the size counts the zones.
+    Summary,
+    /// Decoding WKB; the size counts geometries.
+    Wkb,
 }
 
 /// Why work meant for the GPU was done on the CPU.
@@ -29,17 +35,19 @@ pub enum Fallback {
     Block,
     /// A driver call or a kernel failed.
     Fault,
-    /// The kernels could not be certain of one piece of an overlay.
+    /// The kernels could not be certain of one piece of an overlay, one pair of a join, or one geometry.
     Unsettled,
+    /// Another summary, join or import had the device's lane for those.
+    Busy,
 }
 
 impl Fallback {
-    const ALL: [Self; 5] =
-        [Self::Unavailable, Self::TooLarge, Self::Block, Self::Fault, Self::Unsettled];
+    const ALL: [Self; 6] =
+        [Self::Unavailable, Self::TooLarge, Self::Block, Self::Fault, Self::Unsettled, Self::Busy];
 
     /// The metric's label.
     pub fn name(self) -> &'static str {
-        ["unavailable", "too_large", "block", "fault", "unsettled"][self as usize]
+        ["unavailable", "too_large", "block", "fault", "unsettled", "busy"][self as usize]
     }
 }
 
@@ -65,8 +73,8 @@ pub struct Counters {
     pub(crate) memory: IntGauge,
     pub(crate) pinned: IntGauge,
     pub(crate) failed: IntGauge,
-    batches: [(IntCounter, Histogram); 4],
-    fallbacks: [IntCounter; 5],
+    batches: [(IntCounter, Histogram); 7],
+    fallbacks: [IntCounter; 6],
 }
 
 impl Counters {
@@ -103,7 +111,7 @@ impl Counters {
             memory: gauge("gpu_memory_bytes", "Device memory held: block cache and arenas")?,
             pinned: gauge("gpu_pinned_bytes", "Pinned host memory held")?,
             failed: gauge("gpu_failed", "1 once a fault has put the GPU out of use")?,
-            batches: ["decode", "render", "geometry", "overlay"]
+            batches: ["decode", "render", "geometry", "overlay", "join", "summary", "wkb"]
                 .map(|kind| (batches.with_label_values(&[kind]), sizes.with_label_values(&[kind]))),
             fallbacks: Fallback::ALL.map(|reason| fallbacks.with_label_values(&[reason.name()])),
         })
@@ -117,9 +125,15 @@ impl Counters {
 
     /// Counts a fallback and logs it, ever more rarely so that a lasting cause cannot flood the log.
     pub fn fallback(&self, reason: Fallback, cause: &dyn std::fmt::Display) {
+        self.fallbacks_of(1, reason, cause);
+    }
+
+    /// Counts any number of fallbacks that have one cause.
+    pub fn fallbacks_of(&self, count: usize, reason: Fallback, cause: &dyn std::fmt::Display) {
         let counter = &self.fallbacks[reason as usize];
-        counter.inc();
-        if counter.get().is_power_of_two() {
+        let before = counter.get();
+        counter.inc_by(count as u64);
+        if count > 0 && counter.get().leading_zeros() < before.leading_zeros() {
             tracing::warn!(reason = reason.name(), count = counter.get(), "using the CPU: {cause}");
         }
     }

@@ -17,7 +17,7 @@ mod shutdown;
 mod wait;
 mod wheels;
 
-pub use batch::{Batch, JobList, Results, Staged};
+pub use batch::{Batch, Feed, JobList, Results, Slot, Staged, StagingRing};
 pub use compiler::Compiler;
 pub use counters::{BatchKind, Counters, Fallback};
 pub use device::{Device, MIN_ARCH, allow_many_streams, capability, driver_version};

@@ -22,6 +22,15 @@ impl Device {
     /// The event must be alive, and of this device.
     pub(crate) unsafe fn wait(&self, event: sys::CUevent, may_sleep: bool) -> Result<(), GpuError> {
         self.counters.syncs.inc();
+        // SAFETY: the caller's promise.
+        unsafe { self.poll(event, may_sleep) }
+    }
+
+    /// Waits as [`Self::wait`] does, for an event behind which the device has more work queued.
+    ///
+    /// # Safety
+    /// The event must be alive, and of this device.
+    pub(crate) unsafe fn poll(&self, event: sys::CUevent, may_sleep: bool) -> Result<(), GpuError> {
         let started = Instant::now();
         loop {
             // SAFETY: the caller's promise.

@@ -4,6 +4,7 @@
 //! and jobs whose output nobody reads, so nothing is rolled back.
 
 mod bulk;
+mod feed;
 mod results;
 
 use std::ffi::c_void;
@@ -11,8 +12,9 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
-use cudarc::driver::result;
+use cudarc::driver::{result, sys};
 
+pub use self::feed::{Feed, Slot, StagingRing};
 use self::results::Destination;
 use crate::pinned::Pinned;
 use crate::shutdown::InFlight;
@@ -157,6 +159,11 @@ impl<'lane> Batch<'lane> {
         Ok(self.lane.scratch.start + range.start)
     }
 
+    /// The most bytes that [`Self::scratch`] could still allocate.
+    pub fn scratch_left(&self) -> usize {
+        self.shared_scratch_start.saturating_sub(self.scratch.next_multiple_of(SCRATCH_ALIGNMENT))
+    }
+
     /// Makes [`Self::shared_scratch`] at least `len` long.
     pub fn reserve_shared_scratch(&mut self, len: usize) -> Result<(), GpuError> {
         let start =
@@ -231,18 +238,8 @@ impl<'lane> Batch<'lane> {
         grid: (usize, usize),
         arguments: &[u64],
     ) -> Result<(), GpuError> {
-        if grid.0 == 0 || grid.1 == 0 {
-            return Ok(());
-        }
-        let mut values = [0; MAX_ARGUMENTS];
-        values[..arguments.len()].copy_from_slice(arguments);
-        let mut pointers =
-            values.each_mut().map(|value| std::ptr::from_mut(value).cast::<c_void>());
-        let (grid, threads) = ((grid.0 as u32, grid.1 as u32, 1), (kernel.threads, 1, 1));
         // SAFETY: the caller's promise.
-        Ok(unsafe {
-            result::launch_kernel(kernel.handle, grid, threads, 0, self.lane.stream, &mut pointers)
-        }?)
+        unsafe { launch_on(self.lane.stream, kernel, grid, arguments) }
     }
 
     /// The stream, for nvCOMP.
@@ -297,6 +294,25 @@ impl Drop for Batch<'_> {
             self.lane.uploads.give_back(buffer);
         }
     }
+}
+
+/// # Safety
+/// As for [`Batch::launch`], and the stream must be alive.
+unsafe fn launch_on(
+    stream: sys::CUstream,
+    kernel: &Kernel,
+    grid: (usize, usize),
+    arguments: &[u64],
+) -> Result<(), GpuError> {
+    if grid.0 == 0 || grid.1 == 0 {
+        return Ok(());
+    }
+    let mut values = [0; MAX_ARGUMENTS];
+    values[..arguments.len()].copy_from_slice(arguments);
+    let mut pointers = values.each_mut().map(|value| std::ptr::from_mut(value).cast::<c_void>());
+    let (grid, threads) = ((grid.0 as u32, grid.1 as u32, 1), (kernel.threads, 1, 1));
+    // SAFETY: the caller's promise.
+    Ok(unsafe { result::launch_kernel(kernel.handle, grid, threads, 0, stream, &mut pointers) }?)
 }
 
 fn bump(
