@@ -1,6 +1,7 @@
 """Vector layers on disk: importing generated buildings, restarting, cold tiles and their sizes."""
 
 import gzip
+import importlib
 import io
 import json
 import time
@@ -9,7 +10,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import geopandas
 import morecantile
 import numpy as np
 import pyarrow as pa
@@ -76,6 +76,7 @@ def write_points(folder: Path, count: int) -> Path:
         points = shapely.points(centres + random.normal(0, 0.03, (count, 2)))
         fares = {"fare": random.lognormal(2.5, 0.6, count).round(2)}
         folder.mkdir(parents=True, exist_ok=True)
+        geopandas = importlib.import_module("geopandas")
         geopandas.GeoDataFrame(fares, geometry=points, crs=4326).to_parquet(path)
     return path
 

@@ -17,10 +17,19 @@ SHIFT = (0.137, 0.071)
 PIECES, AREA = 13_728, 1081.11508
 
 
+def overlay_bench(binaries: Path, counties: Path, gpu: bool, *flags: str) -> Any:
+    command = [str(binaries / "overlay-bench"), str(counties), *["--gpu"] * gpu, *flags]
+    return json.loads(subprocess.check_output(command))
+
+
+def what_ran(run: Any) -> str:
+    """The counts of a run on the GPU, and the device's time in each stage."""
+    stages = ", ".join(f"{name} {seconds * 1000:.1f}" for name, seconds in run["stages"].items())
+    return f"{run['fallbacks']:,} left to the CPU; {run['syncs']} syncs; ms in {stages}"
+
+
 def measure_overlay(report: Report, binaries: Path, counties: Path, work: Path, gpu: bool) -> None:
-    found = json.loads(
-        subprocess.check_output([str(binaries / "overlay-bench"), str(counties), *["--gpu"] * gpu])
-    )
+    found = overlay_bench(binaries, counties, gpu)
     on_cpu = found["intersection"]["cpu"]
     is_right = on_cpu["pieces"] == PIECES and abs(on_cpu["area"] - AREA) < 1e-5
     figure = f"{on_cpu['pieces']:,} pieces, area {on_cpu['area']:.5f}"
@@ -37,10 +46,13 @@ def measure_overlay(report: Report, binaries: Path, counties: Path, work: Path, 
                 f"{backend}: {operation}, geometry to geometry", f"{millis:.0f} ms", "", *verdict
             )
         if run := runs.get("gpu"):
-            kernels = sum(run["stages"].values()) * 1000
-            figure = f"{run['fallbacks']} of {run['pieces']:,} on the CPU; "
-            figure += f"{run['syncs']} syncs; {kernels:.0f} ms on the device"
-            report.row("  what ran", figure)
+            report.row(f"  {run['pieces']:,} pieces", what_ran(run))
+    if gpu:
+        share = found["union"]["gpu"]["fallbacks"] / found["union"]["gpu"]["pieces"]
+        report.row("gpu: union's pieces left to the CPU", f"{share:.2%}", "", "1%", share <= 0.01)
+        cpu, ours = (found["dissolve"][backend]["seconds"] for backend in ("cpu", "gpu"))
+        figures = f"{ours * 1000:.1f} ms", f"our CPU, {cpu * 1000:.1f} ms"
+        report.ratio("gpu: dissolve by state", *figures, cpu / ours, 1.5)
     if importlib.util.find_spec("geopandas"):
         measure_beside_geopandas(report, binaries, counties, work)
     else:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from archives import ArchiveBench
 from buildings import measure_buildings, measure_points, write_buildings, write_points
+from columns import measure_columns
 from earlier import EarlierBench
 from first_sight import FirstSightBench
 from overlays import measure_overlay
@@ -29,7 +30,7 @@ PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors"
 PARTS += ["first-sight", "seed-archive", "composite", "earlier"]
 PARTS += ["cloud-free", "many-files", "deep-stack", "cubes"]
 PARTS += ["buildings"]
-PARTS += ["trips"]
+PARTS += ["trips", "columns"]
 PARTS += ["wms", "capabilities"]
 DECODERS = [("deflate", "own"), ("deflate", "nvcomp"), ("zstd", "nvcomp"), ("lzw", "own")]
 
@@ -117,6 +118,8 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
             WmsBench(*common, args.inputs / "UScounties.shp", *timing).run()
         case "capabilities":
             measure_capabilities(*common, work, args.layers)
+        case "columns" if args.gpu:
+            measure_columns(*common, args.inputs / "UScounties.shp")
         case "seed":
             SeedBench(*common, *scene_of(args), *timing).run(args.gpu)
 

@@ -7,7 +7,6 @@ import math
 from pathlib import Path
 from typing import Any
 
-import geopandas
 import numpy as np
 import shapely
 from overlays import median_seconds
@@ -28,11 +27,16 @@ def make_trips(counties: Any, count: int) -> Any:
     town = random.choice(TOWNS, count, p=sizes / sizes.sum())
     xy = centres[town] + random.normal(0, 1, (count, 2)) * 0.3 * sizes[town, None] ** 0.25
     fares = {"fare": random.lognormal(2.5, 0.6, count).round(2)}
+    geopandas = importlib.import_module("geopandas")
     return geopandas.GeoDataFrame(fares, geometry=shapely.points(xy), crs=counties.crs)
 
 
 def measure_trips(report: Report, binaries: Path, file: Path, work: Path, count: int) -> None:
     """Each starts from its own loaded form of both layers. Ours also writes JSON and sends it."""
+    if not importlib.util.find_spec("geopandas"):
+        report.row("trips beside GeoPandas", "not measured: it is not installed")
+        return
+    geopandas = importlib.import_module("geopandas")
     counties = geopandas.read_file(file, encoding="latin1").set_crs(4326, allow_override=True)
     counties.geometry = counties.make_valid(method="structure")
     trips = make_trips(counties, count)

@@ -94,6 +94,28 @@ def test_points_lines_joins_and_buffers_as_tiles(server, sides):
         assert abs(alpha - rgba(due.get(f"{WINDOW}.png"))[..., 3]).max() <= 80
 
 
+@pytest.mark.parametrize("operation", ["intersection", "union"])
+def test_tiles_in_demand_stop_cutting_and_stay_the_same(start, operation):
+    server = start("--tile-cache", "0")
+    layers = [server.send(geojson(discs(seed, 30), crs=None, v=range(30))) for seed in (1, 2)]
+    both = overlay(operation, *layers)
+    tiles = ["8/128/127.png", "11/1025/1022.png", "11/1025/1022.mvt", "10/512/511.tif"]
+
+    def lookups(result):
+        return server.metric("cache_requests_total", cache="overlay", result=result)
+
+    def ask(tile, area):
+        return both.get(f"/tiles/{tile}", filter="v_1 != 3", attribute="v_1", min_area=area).content
+
+    # Each area makes another overlay, whose first tile is cut. No piece lies between these areas.
+    cut = [ask(tile, 1e6 + number / 100) for number, tile in enumerate(tiles, 1)]
+    assert (lookups("miss"), lookups("hit")) == (4, 0) and all(len(tile) > 500 for tile in cut)
+    wait_until(lambda: ask(tiles[0], 1e6) and lookups("hit"))
+    misses = lookups("miss")
+    assert [ask(tile, 1e6) for tile in tiles] == cut
+    assert lookups("miss") == misses
+
+
 def test_a_large_buffer_made_tile_by_tile_equals_the_whole(server, sides):
     random = np.random.default_rng(4)
     # The road's buffer reaches into the window from a start that is far outside it.

@@ -30,6 +30,7 @@ pub struct Metrics {
     pub(crate) device_blocks: (CacheMetrics, DecodeCounts),
     pub(crate) host_geometry: CacheMetrics,
     pub(crate) device_geometry: CacheMetrics,
+    pub(crate) overlay_pieces: CacheMetrics,
     /// How many renders are waiting or running.
     pub queue_depth: IntGauge,
     pub(crate) budget_bytes: IntGaugeVec,
@@ -77,6 +78,7 @@ impl Metrics {
             device_blocks: (cache("gpu_block"), DecodeCounts::new(&decoded, Backend::Gpu.name())),
             host_geometry: cache("geometry"),
             device_geometry: cache("gpu_geometry"),
+            overlay_pieces: cache("overlay"),
             budget_bytes: gauges("budget_bytes", "Bytes taken of a memory budget", "budget")?,
             queue_depth: register(&registry, queue_depth)?,
             cpu_tiles: rendered.with_label_values(&[Backend::Cpu.name()]),

@@ -49,6 +49,11 @@ impl Default for Areas {
 }
 
 impl Areas {
+    /// The number of vertices in all rings.
+    pub fn vertex_count(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.feature_offsets.len() - 1
     }
@@ -86,6 +91,15 @@ impl Areas {
     /// Makes a feature of the rings pushed since the last one.
     pub(crate) fn end_feature(&mut self) {
         self.feature_offsets.push(self.are_holes.len() as u32);
+    }
+
+    /// Keeps only the first features.
+    pub(crate) fn truncate(&mut self, features: usize) {
+        let rings = self.feature_offsets[features] as usize;
+        self.nodes.truncate(self.ring_offsets[rings] as usize);
+        self.ring_offsets.truncate(rings + 1);
+        self.are_holes.truncate(rings);
+        self.feature_offsets.truncate(features + 1);
     }
 
     /// Appends the features of `other`.

@@ -1,21 +1,24 @@
 //! Overlay of two layers, from features to features.
 
+use std::borrow::Cow;
+
 use rayon::prelude::*;
 use tilery_geo::Bounds;
 use tilery_vector::{Shapes, count_hidden, touches};
 
 use crate::geodesy::Geodesy;
 use crate::grid::Grid;
-use crate::indexed::IndexedFeatures;
+use crate::indexed::PreparedFeatures;
 use crate::kinds::{self, Kinds};
 use crate::layer::Layer;
 use crate::limits::Budget;
 use crate::lines::{self, Paths, Portion};
+use crate::matches::{Candidates, Relation};
 use crate::plane::Plane;
 use crate::rect::{Rect, RectIndex};
 use crate::{
     Cancel, Cut, Operation, Options, Outcome, OverlayBackend, OverlayError, Pieces, Predicate,
-    Side, Sources, cpu, fields, join, paths,
+    Side, Sources, cpu, fields, gaps, join, paths,
 };
 
 /// The result features that make a task worth handing to another thread.
@@ -53,19 +56,28 @@ pub fn overlay(
     let geodesy = (options.min_area > 0.0).then(|| Geodesy::new(left.crs));
     let filter = ResultFilter { windows, geodesy, min_area: options.min_area };
     let ((shapes, sources), on_device) = if options.operation == Operation::Join {
-        (joined(&layers, &is_wanted[0], options, &filter, cancel)?, false)
+        joined(&layers, &is_wanted[0], options, &filter, device, cancel)?
     } else {
         let kinds = [left, right].map(|side| Kinds::of(side.shapes.path_kinds()));
-        let (pieces, on_device) = cut_polygons(&layers, kinds, options, device, cancel)?;
-        let rows = rows(&layers, kinds, &pieces, options, cancel)?;
-        (assemble(&rows, &pieces, &grid, &filter, cancel)?, on_device)
+        let (mut pieces, is_cut_on_device) = cut_polygons(&layers, kinds, options, device, cancel)?;
+        gaps::drop_gaps(
+            &mut pieces,
+            [&layers[0].areas, &layers[1].areas],
+            options.operation.cuts(),
+        );
+        let (rows, are_paired_on_device) = rows(&layers, kinds, &pieces, options, device, cancel)?;
+        (
+            assemble(&rows, &pieces, &grid, &filter, cancel)?,
+            is_cut_on_device || are_paired_on_device,
+        )
     };
     if shapes.points().len() > options.max_points {
         return Err(OverlayError::too_many_points(options.max_points));
     }
     let fields = fields::of_sources([left.fields, right.fields], options, &sources, cancel)?;
+    let input_vertices = layers[0].vertices + layers[1].vertices;
     let (repaired, lease) = (layers.map(|at| at.repaired), cancel.settle(&shapes, &fields));
-    Ok(Outcome { shapes, fields, sources, repaired, on_device, lease })
+    Ok(Outcome { shapes, fields, sources, repaired, input_vertices, on_device, lease })
 }
 
 /// Refuses an unbounded overlay that keeps right features which the left CRS cannot represent.
@@ -141,17 +153,14 @@ fn joined(
     is_wanted: &[bool],
     options: &Options,
     filter: &ResultFilter,
+    device: Option<&dyn OverlayBackend>,
     cancel: &Cancel,
-) -> Result<(Shapes, Vec<Sources>), OverlayError> {
+) -> Result<((Shapes, Vec<Sources>), bool), OverlayError> {
     let [left, right] = layers.each_ref().map(Layer::valid_shapes);
     let is_kept = |&at: &u32| is_wanted[at as usize] && filter.keeps(&left, at as usize);
     let kept: Vec<u32> = (0..left.len() as u32).into_par_iter().filter(is_kept).collect();
-    let sources = join::join(
-        [&IndexedFeatures::new(&left), &IndexedFeatures::new(&right)],
-        &kept,
-        options,
-        cancel,
-    )?;
+    let prepared = [&*left, &*right].map(|shapes| PreparedFeatures::new(Cow::Borrowed(shapes)));
+    let (sources, on_device) = join::join(prepared.each_ref(), &kept, options, device, cancel)?;
     let parts = sources.par_chunks(FEATURES_PER_TASK).map(|run| {
         let mut out = Shapes::default();
         for feature in run.iter().filter_map(|sources| sources[0]) {
@@ -160,7 +169,7 @@ fn joined(
         }
         out
     });
-    Ok((Shapes::concatenated(&parts.collect::<Vec<_>>()), sources))
+    Ok(((Shapes::concatenated(&parts.collect::<Vec<_>>()), sources), on_device))
 }
 
 /// The polygon pieces, and whether the device made them.
@@ -192,21 +201,23 @@ struct Row {
     lines_and_points: Paths,
 }
 
-/// The result features in order: the polygon pieces, joined by those of lines and points.
+/// The result features in order: the polygon pieces, joined by those of lines and points. Also
+/// whether the device paired those with the polygons.
 fn rows(
     layers: &[Layer; 2],
     kinds: [Kinds; 2],
     pieces: &Pieces,
     options: &Options,
+    device: Option<&dyn OverlayBackend>,
     cancel: &Cancel,
-) -> Result<Vec<Row>, OverlayError> {
+) -> Result<(Vec<Row>, bool), OverlayError> {
     let of_piece = |(at, &sources)| Row { sources, piece: Some(at), lines_and_points: Vec::new() };
     let mut rows: Vec<Row> = pieces.sources.iter().enumerate().map(of_piece).collect();
     if !kinds.iter().any(|kinds| kinds.has_lines_or_points()) {
-        return Ok(rows);
+        return Ok((rows, false));
     }
     let shapes = layers.each_ref().map(Layer::valid_shapes);
-    let indexed = shapes.each_ref().map(|shapes| IndexedFeatures::new(shapes));
+    let prepared = shapes.each_ref().map(|shapes| PreparedFeatures::new(Cow::Borrowed(&**shapes)));
     let budget = Budget::new(options.max_points, cancel);
     budget.spend(pieces.areas.nodes.len())?;
     // Identity only splits the left features, so the right layer's lines and points are left out.
@@ -218,8 +229,13 @@ fn rows(
         Cut::LeftOutside => &[(0, Portion::Outside)],
         Cut::RightOutside => &[(1, Portion::Outside)],
     });
-    for &(side, portion) in tasks.filter(|task| task.0 == 0 || is_mutual) {
-        let cut_parts = lines::cut(&indexed[side], &indexed[1 - side], portion, &budget, cancel)?;
+    let is_needed = |side: usize| kinds[side].has_lines_or_points() && (side == 0 || is_mutual);
+    let mut candidates = [None, None];
+    for &(side, portion) in tasks.filter(|task| is_needed(task.0)) {
+        let pair = [&prepared[side], &prepared[1 - side]];
+        let candidates = candidates[side]
+            .get_or_insert_with(|| Candidates::new(pair, Relation::Covered, device));
+        let cut_parts = lines::cut(pair, candidates, portion, &budget, cancel)?;
         rows.extend(cut_parts.into_iter().map(|(from, lines_and_points)| Row {
             sources: [from[side], from[1 - side]],
             piece: None,
@@ -234,7 +250,7 @@ fn rows(
         }
         is_same
     });
-    Ok(rows)
+    Ok((rows, candidates.iter().flatten().any(Candidates::are_from_backend)))
 }
 
 fn assemble(

@@ -6,14 +6,15 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use tilery_vector::{Field, PathKind, Shapes, Value};
 
-use crate::boolean::union_of;
+use crate::areas::{Areas, Node, orient2d};
+use crate::boolean::{Boolean, overlap_deeply, union_of};
 use crate::grid::Grid;
 use crate::indexed::IndexedFeatures;
 use crate::kinds::{self, Kinds};
 use crate::layer::Layer;
 use crate::lines::Cover;
 use crate::plane::Plane;
-use crate::{Cancel, Outcome, OverlayError, Side};
+use crate::{Cancel, Outcome, OverlayBackend, OverlayError, Side, cpu};
 
 /// Dissolves `features` by a field: one feature per value in ascending order, with null last.
 ///
@@ -22,6 +23,7 @@ pub fn dissolve(
     side: Side,
     features: &[usize],
     field: usize,
+    device: Option<&dyn OverlayBackend>,
     cancel: &Cancel,
 ) -> Result<Outcome, OverlayError> {
     let plane = Plane::new((side.shapes, side.crs), (&Arc::default(), side.crs));
@@ -34,11 +36,17 @@ pub fn dissolve(
     let mut sorted = features.to_vec();
     sorted.par_sort_by(|&a, &b| compare(key.value(a), key.value(b)));
     let groups: Vec<_> = sorted.chunk_by(|&a, &b| key.value(a) == key.value(b)).collect();
+    let unshared = device.filter(|_| !layer.areas.nodes.is_empty()).and_then(|device| {
+        let mut ring_groups = vec![0; layer.areas.are_holes.len()];
+        for (group, number) in groups.iter().zip(0..) {
+            group.iter().for_each(|&feature| ring_groups[layer.areas.rings(feature)].fill(number));
+        }
+        device.unshared_edges(&layer.areas, &ring_groups)
+    });
     let united = groups.par_iter().with_max_len(1).map(|group| {
         cancel.check()?;
         let mut out = Shapes::default();
-        let features = group.iter().map(|&feature| layer.areas.feature(feature)).collect();
-        grid.push_rings(&union_of(features, cancel), 0, &mut out);
+        grid.push_rings(&unite(&layer.areas, group, unshared.as_deref(), cancel), 0, &mut out);
         cancel.check()?;
         kinds::end_feature(&mut out);
         Ok(out)
@@ -64,8 +72,48 @@ pub fn dissolve(
         fields,
         sources: groups.iter().map(|group| [Some(group[0] as u32), None]).collect(),
         repaired: [layer.repaired, 0],
-        on_device: false,
+        input_vertices: layer.vertices,
+        on_device: unshared.is_some(),
     })
+}
+
+/// The union of a group's polygons; incomplete if cancelled.
+fn unite(areas: &Areas, group: &[usize], unshared: Option<&[u32]>, cancel: &Cancel) -> Areas {
+    let rects = group.iter().map(|&feature| cpu::rect_of(areas, feature));
+    let unshared = unshared.filter(|_| group.len() > 1 && !overlap_deeply(rects));
+    unshared.and_then(|bits| union_of_unshared(areas, group, bits)).unwrap_or_else(|| {
+        union_of(group.iter().map(|&feature| areas.feature(feature)).collect(), cancel)
+    })
+}
+
+/// The union of a group, from the edges whose bit is set. `i_overlay` begins by cancelling the others,
+/// so its result is the same without them.
+fn union_of_unshared(areas: &Areas, group: &[usize], bits: &[u32]) -> Option<Areas> {
+    /// Each chain of edges is closed through this point off the grid. A chain starts wherever one ends,
+    /// so the closing edges cancel too.
+    const HUB: Node = [-1, -0x1234_5678_9abd];
+    let (mut boolean, mut chain) = (Boolean::new(), vec![HUB]);
+    for ring in group.iter().flat_map(|&feature| areas.rings(feature)) {
+        let edges = areas.node_range(ring..ring + 1);
+        for edge in edges.start..=edges.end {
+            let is_kept = edge < edges.end && bits[edge / 32] >> (edge % 32) & 1 == 1;
+            if is_kept || chain.len() > 1 {
+                chain.push(areas.nodes[if edge < edges.end { edge } else { edges.start }]);
+            }
+            if let (false, &[_, first, second, ..], &[.., before, last]) =
+                (is_kept, &chain[..], &chain[..])
+            {
+                // `i_overlay` would take a vertex in line with the hub for a spike, and remove it.
+                let is_in_line = |[a, b]: [Node; 2]| a != b && orient2d(HUB, a, b) == 0;
+                if [[first, second], [before, last], [first, last]].into_iter().any(is_in_line) {
+                    return None;
+                }
+                boolean.add_subject(&chain);
+                chain.truncate(1);
+            }
+        }
+    }
+    Some(boolean.union())
 }
 
 fn compare(a: Value, b: Value) -> Ordering {

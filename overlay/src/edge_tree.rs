@@ -15,7 +15,7 @@ const BOXES_PER_TASK: usize = 4096;
 
 /// A tree over a list of vertices. Edge `n` joins vertices `n` and `n + 1`.
 pub(crate) struct EdgeTree<T> {
-    levels: Vec<Vec<Rect<T>>>,
+    pub(crate) levels: Vec<Vec<Rect<T>>>,
 }
 
 impl<T: Coordinate> EdgeTree<T> {

@@ -11,21 +11,22 @@ use crate::kinds::Kinds;
 use crate::paths;
 use crate::rect::{Rect, RectIndex};
 
-/// Features whose polygons are valid and whose lines have a length.
-pub(crate) struct IndexedFeatures<'a> {
-    shapes: Cow<'a, Shapes>,
-    rects: RectIndex<f64>,
-    runs: EdgeTree<f64>,
+/// Features whose polygons are valid and whose lines have a length, with the bounding boxes of each
+/// and of its runs of edges.
+pub struct PreparedFeatures<'a> {
+    pub(crate) shapes: Cow<'a, Shapes>,
+    pub(crate) rects: Vec<Rect<f64>>,
+    pub(crate) runs: EdgeTree<f64>,
 }
 
-impl<'a> IndexedFeatures<'a> {
-    pub(crate) fn new(shapes: &'a Shapes) -> Self {
-        Self::of(Cow::Borrowed(shapes))
+impl<'a> PreparedFeatures<'a> {
+    pub(crate) fn new(shapes: Cow<'a, Shapes>) -> Self {
+        Self { rects: paths::rects(&shapes), runs: EdgeTree::new(shapes.points()), shapes }
     }
 
-    pub(crate) fn of(shapes: Cow<'a, Shapes>) -> Self {
-        let rects = RectIndex::new(paths::rects(&shapes));
-        Self { rects, runs: EdgeTree::new(shapes.points()), shapes }
+    /// The number of vertices in all features.
+    pub fn vertex_count(&self) -> usize {
+        self.shapes.points().len()
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -37,8 +38,29 @@ impl<'a> IndexedFeatures<'a> {
             shapes: &self.shapes,
             runs: &self.runs,
             feature,
-            rect: self.rects.all[feature],
+            rect: self.rects[feature],
         }
+    }
+}
+
+/// Prepared features with an R-tree.
+pub(crate) struct IndexedFeatures<'a> {
+    features: PreparedFeatures<'a>,
+    rects: RectIndex<f64>,
+}
+
+impl<'a> IndexedFeatures<'a> {
+    pub(crate) fn new(shapes: &'a Shapes) -> Self {
+        Self::of(Cow::Borrowed(shapes))
+    }
+
+    pub(crate) fn of(shapes: Cow<'a, Shapes>) -> Self {
+        let features = PreparedFeatures::new(shapes);
+        Self { rects: RectIndex::new(features.rects.clone()), features }
+    }
+
+    pub(crate) fn get(&self, feature: usize) -> IndexedFeature<'_> {
+        self.features.get(feature)
     }
 
     /// The features whose bounding box intersects `rect`, in ascending order.
@@ -47,7 +69,7 @@ impl<'a> IndexedFeatures<'a> {
     }
 }
 
-/// One feature of [`IndexedFeatures`].
+/// One of [`PreparedFeatures`].
 #[derive(Clone, Copy)]
 pub(crate) struct IndexedFeature<'a> {
     pub(crate) shapes: &'a Shapes,

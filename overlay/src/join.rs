@@ -2,47 +2,72 @@
 
 use rayon::prelude::*;
 
-use crate::indexed::{IndexedFeature, IndexedFeatures};
+use crate::indexed::IndexedFeature;
 use crate::limits::Budget;
+use crate::matches::{Candidates, Relation};
 use crate::relate::{intersects, is_within};
-use crate::{Cancel, Keep, Options, OverlayError, Predicate};
+use crate::{
+    Cancel, Keep, Options, OverlayBackend, OverlayError, Predicate, PreparedFeatures, Sources,
+};
 
-/// The left and right feature of each result of a join. Only the left features in `wanted` take
-/// part.
+/// The left features that make a task worth handing to another thread.
+const FEATURES_PER_TASK: usize = 64;
+
+/// The left and right feature of each result of a join, and whether the back end found them. Only
+/// the left features in `wanted` take part.
 pub(crate) fn join(
-    [left, right]: [&IndexedFeatures; 2],
+    [left, right]: [&PreparedFeatures; 2],
     wanted: &[u32],
     options: &Options,
+    backend: Option<&dyn OverlayBackend>,
     cancel: &Cancel,
-) -> Result<Vec<[Option<u32>; 2]>, OverlayError> {
-    let budget = Budget::new(options.max_points, cancel);
-    let has_geometry = |&other: &u32| !right.get(other as usize).rect.is_empty();
-    let non_empty: Vec<u32> = (0..right.len() as u32).filter(has_geometry).collect();
-    let partners = |feature: u32| -> Result<Vec<Option<u32>>, OverlayError> {
-        let subject = left.get(feature as usize);
-        let near = right.near(&subject.rect);
-        let candidates = match options.predicate {
-            Predicate::Disjoint if !subject.rect.is_empty() => &non_empty,
-            _ => &near,
-        };
-        let mut matching = candidates
-            .iter()
-            .take_while(|_| !cancel.is_cancelled())
-            .filter(|&&other| satisfies(options.predicate, subject, right.get(other as usize)));
-        let partners: Vec<_> = match options.keep {
-            Keep::Pairs => matching.map(|&other| Some(other)).collect(),
-            keep if matching.next().is_some() == (keep == Keep::Matched) => vec![None],
-            _ => Vec::new(),
-        };
-        cancel.check()?;
-        budget.spend(partners.len().saturating_mul(subject.points().len()))?;
-        Ok(partners)
+) -> Result<(Vec<Sources>, bool), OverlayError> {
+    // The features that are disjoint from one are all but those that intersect it.
+    let (tested, relation) = match options.predicate {
+        Predicate::Intersects | Predicate::Disjoint => {
+            (Predicate::Intersects, Relation::Intersects)
+        }
+        Predicate::Within => (Predicate::Within, Relation::Within),
+        Predicate::Contains => (Predicate::Contains, Relation::Contains),
     };
-    let matches: Vec<_> = wanted.par_iter().map(|&at| partners(at)).collect::<Result<_, _>>()?;
-    let pairs = wanted.iter().zip(matches).flat_map(|(&feature, partners)| {
-        partners.into_iter().map(move |other| [Some(feature), other])
+    let candidates = Candidates::new([left, right], relation, backend);
+    let budget = Budget::new(options.max_points, cancel);
+    let has_geometry = |&other: &u32| !right.rects[other as usize].is_empty();
+    let non_empty: Vec<u32> = (0..right.len() as u32).filter(has_geometry).collect();
+    let add_results = |feature: u32, results: &mut Vec<Sources>| {
+        let (subject, before) = (left.get(feature as usize), results.len());
+        let near = candidates.of(feature as usize);
+        let is_related = |index: usize| {
+            let other = right.get(near[index].feature as usize);
+            !cancel.is_cancelled() && (near[index].is_settled || satisfies(tested, subject, other))
+        };
+        let is_disjoint = |other: &u32| {
+            !near.binary_search_by_key(other, |candidate| candidate.feature).is_ok_and(is_related)
+        };
+        let mut related =
+            (0..near.len()).filter(|&index| is_related(index)).map(|index| near[index].feature);
+        let mut disjoint = non_empty.iter().copied().filter(is_disjoint);
+        let matching: &mut dyn Iterator<Item = u32> = match options.predicate {
+            Predicate::Disjoint if !subject.rect.is_empty() => &mut disjoint,
+            _ => &mut related,
+        };
+        if options.keep == Keep::Pairs {
+            results.extend(matching.map(|other| [Some(feature), Some(other)]));
+        } else if matching.next().is_some() == (options.keep == Keep::Matched) {
+            results.push([Some(feature), None]);
+        }
+        cancel.check()?;
+        budget.spend((results.len() - before).saturating_mul(subject.points().len()))
+    };
+    let task_len = (wanted.len() / rayon::current_num_threads() / 16).clamp(1, FEATURES_PER_TASK);
+    let parts = wanted.par_chunks(task_len).map(|features| {
+        let mut results = Vec::new();
+        features
+            .iter()
+            .try_for_each(|&feature| add_results(feature, &mut results))
+            .map(|()| results)
     });
-    Ok(pairs.collect())
+    Ok((parts.collect::<Result<Vec<_>, _>>()?.concat(), candidates.are_from_backend()))
 }
 
 pub(crate) fn satisfies(predicate: Predicate, left: IndexedFeature, right: IndexedFeature) -> bool {

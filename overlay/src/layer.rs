@@ -18,6 +18,8 @@ pub(crate) struct Layer {
     pub(crate) areas: Areas,
     /// The number of features that had invalid polygons.
     pub(crate) repaired: usize,
+    /// The vertices of the features that take part.
+    pub(crate) vertices: usize,
     shapes: Arc<Shapes>,
     states: Vec<State>,
     grid: Grid,
@@ -42,7 +44,7 @@ impl Layer {
         cancel: &Cancel,
     ) -> Result<Self, OverlayError> {
         let shapes = Arc::clone(&plane.shapes[side]);
-        cancel.reserve_input(&shapes, is_wanted)?;
+        let vertices = cancel.reserve_input(&shapes, is_wanted)?;
         let snapped = paths::tasks(&shapes).into_par_iter().map(|features| {
             let (mut snapper, mut areas) = (Snapper::default(), Areas::default());
             let wanted = features.clone().filter(|&feature| is_wanted[feature]);
@@ -74,7 +76,7 @@ impl Layer {
         let (parts, states): (Vec<_>, Vec<_>) = snapped.collect::<Result<_, OverlayError>>()?;
         let (areas, states) = (Areas::concatenated(&parts), states.concat());
         let repaired = states.iter().filter(|&&state| state == State::Repaired).count();
-        Ok(Self { areas, repaired, shapes, states, grid, home: plane.home })
+        Ok(Self { areas, repaired, vertices, shapes, states, grid, home: plane.home })
     }
 
     /// The valid features as coordinates. Features that needed no change keep their unsnapped

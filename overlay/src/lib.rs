@@ -17,6 +17,7 @@ mod edge_tree;
 mod error;
 mod exact;
 mod fields;
+mod gaps;
 mod geodesy;
 mod grid;
 mod indexed;
@@ -25,6 +26,7 @@ mod kinds;
 mod layer;
 mod limits;
 mod lines;
+mod matches;
 mod options;
 mod paths;
 mod plane;
@@ -45,13 +47,15 @@ use tilery_vector::{Field, Shapes};
 pub use areas::{Areas, Cut, Node, Pieces};
 pub use buffer::buffer;
 pub use combine::overlay;
-pub use device::{DeviceOverlay, DeviceRun, PROGRAMS};
+pub use device::{DeviceColumns, DeviceOverlay, DeviceRun, PROGRAMS, PointSink};
 pub use dissolve::dissolve;
 pub use error::OverlayError;
 pub use fields::result_fields;
+pub use indexed::PreparedFeatures;
 pub use kinds::check;
 pub use layer::repair;
 pub use limits::Cancel;
+pub use matches::{Matches, Relation};
 pub use options::{Keep, Operation, Options, Predicate};
 pub use zones::ZoneIndex;
 
@@ -80,21 +84,36 @@ pub struct Outcome {
     pub sources: Vec<[Option<u32>; 2]>,
     /// How many of the left and of the right features that took part had invalid polygons.
     pub repaired: [usize; 2],
-    /// Whether the [`OverlayBackend`] cut the polygons.
+    /// The vertices of the features that took part, as a measure of the work.
+    pub input_vertices: usize,
+    /// Whether the [`OverlayBackend`] took part.
     pub on_device: bool,
     /// The part of the memory lease that the result still holds.
     pub lease: Lease,
 }
 
-/// A back end that cuts polygons instead of the CPU.
+/// A back end for the costly steps of an operation. Each may return `None`, which leaves it to the CPU.
 pub trait OverlayBackend: Sync {
-    /// The pieces of each kind in `cuts`, or `None` to leave the work to the CPU.
+    /// The pieces of each kind that is asked for.
     fn cut(
         &self,
-        left: &Areas,
-        right: &Areas,
-        cuts: &[Cut],
-        max_points: usize,
-        cancel: &Cancel,
-    ) -> Result<Option<Pieces>, OverlayError>;
+        _left: &Areas,
+        _right: &Areas,
+        _cuts: &[Cut],
+        _max_points: usize,
+        _cancel: &Cancel,
+    ) -> Result<Option<Pieces>, OverlayError> {
+        Ok(None)
+    }
+
+    /// The right features that each left one is in a relation with.
+    fn relate(&self, _layers: [&PreparedFeatures<'_>; 2], _relation: Relation) -> Option<Matches> {
+        None
+    }
+
+    /// A bit for each edge, set unless the rings of its group run along it equally often in both
+    /// directions. An edge has the index of its first node.
+    fn unshared_edges(&self, _areas: &Areas, _ring_groups: &[u32]) -> Option<Vec<u32>> {
+        None
+    }
 }

@@ -26,16 +26,17 @@ impl Cancel {
         Self(Arc::default(), lease)
     }
 
-    /// Reserves memory for an input layer, of which the `is_wanted` features take part.
+    /// Reserves memory for an input layer, of which the `is_wanted` features take part. Returns their
+    /// number of vertices.
     pub(crate) fn reserve_input(
         &self,
         shapes: &Shapes,
         is_wanted: &[bool],
-    ) -> Result<(), OverlayError> {
+    ) -> Result<usize, OverlayError> {
         let wanted = (0..shapes.len()).filter(|&feature| is_wanted[feature]);
         let points: usize =
             wanted.map(|feature| shapes.point_span(feature..feature + 1).len()).sum();
-        self.take(shapes.len() * BYTES_PER_FEATURE + points * BYTES_PER_INPUT)
+        self.take(shapes.len() * BYTES_PER_FEATURE + points * BYTES_PER_INPUT).map(|()| points)
     }
 
     pub(crate) fn take(&self, bytes: usize) -> Result<(), OverlayError> {

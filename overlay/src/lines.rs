@@ -6,8 +6,9 @@ use std::ops::ControlFlow;
 use rayon::prelude::*;
 use tilery_vector::{PathKind, Point};
 
-use crate::indexed::{IndexedFeature, IndexedFeatures, Location};
+use crate::indexed::{Edge, IndexedFeature, Location, PreparedFeatures};
 use crate::limits::Budget;
+use crate::matches::Candidates;
 use crate::walk::{EdgeAxis, Segment, along_lines, walk};
 use crate::{Cancel, OverlayError, Sources};
 
@@ -27,8 +28,8 @@ pub(crate) enum Portion {
 
 /// Cuts lines and points by polygons. Returns the non-empty pieces with their source features.
 pub(crate) fn cut(
-    subjects: &IndexedFeatures,
-    polygons: &IndexedFeatures,
+    [subjects, polygons]: [&PreparedFeatures; 2],
+    candidates: &Candidates,
     portion: Portion,
     budget: &Budget,
     cancel: &Cancel,
@@ -37,17 +38,21 @@ pub(crate) fn cut(
     let features = (0..subjects.len()).into_par_iter().filter(cuttable);
     let pieces = features.flat_map_iter(|feature| {
         let subject = subjects.get(feature);
-        let near = polygons.near(&subject.rect);
+        let near = candidates.of(feature);
         let count = if portion == Portion::Each { near.len() } else { 1 };
         (0..count).filter_map(move |at| {
-            let other = (portion == Portion::Each).then(|| near[at]);
-            let others = other.as_ref().map_or(&near[..], std::slice::from_ref);
+            let other = (portion == Portion::Each).then(|| near[at].feature);
+            let others = if other.is_some() { &near[at..=at] } else { &near };
             let mut cover = Cover::new(subject);
             for &other in others {
                 if let Err(cancelled) = cancel.check() {
                     return Some(Err(cancelled));
                 }
-                cover.add_polygons(polygons.get(other as usize));
+                if other.is_settled {
+                    cover.add_all();
+                } else {
+                    cover.add_polygons(polygons.get(other.feature as usize));
+                }
             }
             let paths =
                 if portion == Portion::Outside { cover.uncovered() } else { cover.covered() };
@@ -92,6 +97,18 @@ impl<'a> Cover<'a> {
         };
         let ControlFlow::Continue(()) =
             walk(subject, |kind| kind == PathKind::Line, polygons, take);
+    }
+
+    /// Adds all lines and points, as polygons that cover them would.
+    fn add_all(&mut self) {
+        let subject = self.subject;
+        self.add_points(subject, |_| Location::Inside);
+        subject.each_edge(&subject.rect, |Edge { index, path, kind, ends }| {
+            if kind == PathKind::Line && ends[0] != ends[1] {
+                let positions = ends.map(|end| EdgeAxis::new(ends).at(end));
+                self.spans.push(Span { index, path, ends, positions });
+            }
+        });
     }
 
     /// Adds what `other` covers. Only edges earlier in the layer count, so `other` may be the

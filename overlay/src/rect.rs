@@ -31,10 +31,14 @@ impl Coordinate for f64 {
 
 /// A closed bounding box. An empty one has `min` above `max`.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(C)]
 pub(crate) struct Rect<T> {
     pub(crate) min: [T; 2],
     pub(crate) max: [T; 2],
 }
+
+// SAFETY: four numbers in a row have no padding.
+unsafe impl bytemuck::NoUninit for Rect<f64> {}
 
 impl<T: Coordinate> Rect<T> {
     pub(crate) const EMPTY: Self = Self { min: [T::MAX_VALUE; 2], max: [T::MIN_VALUE; 2] };
@@ -99,13 +103,17 @@ pub(crate) struct RectIndex<T> {
     index: Index,
 }
 
+/// An R-tree of the bounding boxes that are not empty.
+pub(crate) fn index_of<T: Coordinate>(rects: &[Rect<T>]) -> Index {
+    Index::from_bounds(rects.len(), |at| match rects[at] {
+        rect if rect.is_empty() => Rect::<f64>::EMPTY.bounds(),
+        rect => rect.bounds(),
+    })
+}
+
 impl<T: Coordinate> RectIndex<T> {
     pub(crate) fn new(all: Vec<Rect<T>>) -> Self {
-        let bounds = |at: usize| match all[at] {
-            rect if rect.is_empty() => Rect::<f64>::EMPTY.bounds(),
-            rect => rect.bounds(),
-        };
-        Self { index: Index::from_bounds(all.len(), bounds), all }
+        Self { index: index_of(&all), all }
     }
 
     /// The indices of the bounding boxes that intersect `rect`, in ascending order.

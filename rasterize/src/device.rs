@@ -25,13 +25,17 @@ const MAX_BLOCKS: usize = 4096;
 /// Each thread of a per-pixel kernel takes about this many pixels.
 const PIXELS_PER_THREAD: usize = 4;
 
+/// The CUDA header for exact sums, and the one that it includes.
+pub const SUM_HEADERS: [(&str, &str); 2] =
+    [("exact_sum.cuh", include_str!("burn/exact_sum.cuh")), tilery_buffer::HEADER];
+
 const HEADERS: [(&str, &str); 6] = [
     tilery_buffer::HEADER,
     ("outlines.cuh", include_str!("outlines.cuh")),
     ("areas.cuh", include_str!("areas.cuh")),
     ("cover.cuh", include_str!("burn/cover.cuh")),
     ("pattern.cuh", include_str!("draw/pattern.cuh")),
-    ("exact_sum.cuh", include_str!("burn/exact_sum.cuh")),
+    SUM_HEADERS[0],
 ];
 
 /// This crate's kernels.

@@ -18,7 +18,7 @@ mod window;
 mod zones;
 
 pub use burn::{Burn, BurnTotals, FeatureValues, GroupedTotals, Merge, Numbers, SumsTooWide};
-pub use device::{DeviceRasterizer, PROGRAMS, RasterizeJobs};
+pub use device::{DeviceRasterizer, PROGRAMS, RasterizeJobs, SUM_HEADERS};
 pub use draw::{
     Drawing, FeatureColours, FeatureSizes, FeatureSymbol, LineCap, LinePattern, SymbolList,
 };

@@ -103,7 +103,7 @@ fn main() {
     };
     let trial = Trial::test("device::the_corpus_is_inflated", run);
     trials.push(trial.with_ignored_flag(skip_device || skip_corpus));
-    for &(name, test) in overlay::geometry::TESTS.iter().chain(overlay::costs::TESTS) {
+    for &(name, test) in overlay::TESTS.into_iter().flatten() {
         let run = move || {
             test();
             Ok(())

@@ -45,6 +45,17 @@ impl Index {
         Self { features, levels, feature_count: count }
     }
 
+    /// The features that have paths, in the order of the lowest of [`Self::levels`].
+    pub fn features(&self) -> &[u32] {
+        &self.features
+    }
+
+    /// The tree's levels from the leaves up, with 16 children to a node. Each bounding box is west,
+    /// south, minus east and minus north.
+    pub fn levels(&self) -> &[Vec<[f32; 4]>] {
+        &self.levels
+    }
+
     /// The heap memory of the index, in bytes.
     pub fn bytes(&self) -> usize {
         let entries: usize = self.levels.iter().map(Vec::capacity).sum();

@@ -43,9 +43,9 @@ pub use project::{
     SNAPPING, bounds_in, count_hidden, degree_bounds, extent_in, project, to_degrees,
 };
 pub use read::{
-    EXTENSIONS, Fetch, FilePiece, FileWindow, NestedRow, ParquetRows, PathStep, RangedFacts,
-    RangedFile, ReadOptions, Records, Table, VectorFormat, companion_extensions, companion_files,
-    read_wkb_column, table_names, without_gz,
+    DecodedWkb, EXTENSIONS, Fetch, FilePiece, FileWindow, NestedRow, ParquetRows, PathStep,
+    RangedFacts, RangedFile, ReadOptions, Records, Table, VectorFormat, WkbDecoder,
+    companion_extensions, companion_files, read_wkb_column, table_names, without_gz,
 };
 pub use shapes::{GeometryType, PathKind, Point, Shapes};
 pub use simplify::Simplifier;

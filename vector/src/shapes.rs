@@ -9,7 +9,7 @@ use crate::plane::outline;
 pub type Point = [f64; 2];
 
 /// The role of a path in its feature.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::NoUninit)]
 #[repr(u8)]
 pub enum PathKind {
     /// Separate points.
@@ -65,6 +65,17 @@ impl Default for Shapes {
 impl Shapes {
     /// The maximum number of points, and of features, in one layer.
     pub const MAX_POINTS: usize = 1 << 28;
+
+    /// Takes columns that are as the methods of the same names return them.
+    pub fn from_columns(
+        points: Vec<Point>,
+        (path_offsets, path_kinds): (Vec<u32>, Vec<PathKind>),
+        (feature_offsets, types): (Vec<u32>, Vec<GeometryType>),
+    ) -> Self {
+        debug_assert_eq!(path_offsets[path_kinds.len()..], [points.len() as u32]);
+        debug_assert_eq!(feature_offsets[types.len()..], [path_kinds.len() as u32]);
+        Self { points, path_offsets, path_kinds, feature_offsets, types }
+    }
 
     /// The number of features.
     pub fn len(&self) -> usize {

@@ -133,11 +133,13 @@ impl Selection {
         parameters: &Parameters,
     ) -> Result<Self, Error> {
         let field = self.vectors.schema().field("dissolve", name)?.index;
-        let (vectors, repaired) = overlays.dissolve(self.vectors, self.features, field).await?;
+        let (vectors, repaired, on_device) =
+            overlays.dissolve(self.vectors, self.features, field).await?;
         let (features, repaired) =
             ((0..vectors.shapes.len()).collect(), self.repaired.or(Some([repaired, 0])));
         let fields = vectors.schema().shown_fields(parameters)?;
-        Ok(Self { vectors, features, fields, repaired, ..self })
+        let backend = if on_device { Backend::Gpu } else { self.backend };
+        Ok(Self { vectors, features, fields, repaired, backend, ..self })
     }
 
     /// Keeps the features that touch a bounding box. `projected` is their geometry in `crs`, if cached.

@@ -37,6 +37,10 @@ impl LiveCatalog {
     pub(crate) fn new(catalog: Catalog, services: &Services) -> Result<Arc<Self>, Error> {
         let (planner, overviews) =
             (Arc::clone(&services.planner), OverviewQueue::start(services.clone())?);
+        if planner.scheduler().gpu().is_some() {
+            let scheduler = Arc::clone(planner.scheduler());
+            catalog.files().wkb_decoder.set(scheduler).ok();
+        }
         let warmup = WarmupQueue::start(Arc::clone(&planner))?;
         for layer in catalog.list().into_iter().filter_map(|(_, layer)| layer.ok()) {
             warmup.add(&layer.source);
@@ -175,7 +179,7 @@ impl LiveCatalog {
         let scheduler = self.planner.scheduler();
         if let Some(vectors) = source.vectors() {
             self.planner.features().projected.forget(vectors);
-            self.planner.features().overlays.buffers.forget();
+            self.planner.features().overlays.forget();
         }
         for raster in source.single_raster().iter().flat_map(|dataset| dataset.rasters()) {
             scheduler.pools().blocks.forget(raster);

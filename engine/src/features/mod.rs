@@ -166,7 +166,7 @@ pub struct FeatureServices {
     /// Layers in the CRSs that they were last asked for in.
     pub(crate) projected: ProjectedCache,
     /// Runs exact overlays and buffers.
-    pub(crate) overlays: OverlayExecutor,
+    pub(crate) overlays: Arc<OverlayExecutor>,
     scheduler: Arc<Scheduler>,
     window_scans: Semaphore,
 }
@@ -177,7 +177,7 @@ impl FeatureServices {
             (Arc::clone(&scheduler.pools().background), scheduler.metrics().host_geometry.clone());
         Self {
             projected: ProjectedCache::new(settings.geometry_cache, pool, metrics),
-            overlays: OverlayExecutor::new(Arc::clone(scheduler), &settings.limits),
+            overlays: Arc::new(OverlayExecutor::new(Arc::clone(scheduler), &settings.limits)),
             scheduler: Arc::clone(scheduler),
             window_scans: Semaphore::new(
                 SCANS_PER_THREAD * scheduler.pools().background.current_num_threads(),

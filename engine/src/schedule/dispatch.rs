@@ -7,7 +7,6 @@ use crossbeam_channel::Sender;
 use tilery_config::{BackendChoice, Settings};
 use tilery_decode::{Block, DecodeError, DeviceBlock, Supply};
 use tilery_gpu::Fallback;
-use tilery_overlay::OverlayBackend;
 
 use super::gpu::Gpu;
 use super::lanes::{GpuJob, start_lanes};
@@ -21,8 +20,6 @@ const MAX_DECODED_BYTES: usize = 32 << 20;
 const NEARLY_FULL: usize = 8;
 /// A full cache admits the blocks of every Nth miss, so that popular blocks still get in.
 const MISSES_PER_ADMISSION: usize = 8;
-/// Below this many vertices, the CPU finishes an overlay before the GPU has launched its kernels.
-const MIN_GPU_OVERLAY_VERTICES: usize = 20_000;
 
 #[derive(Debug)]
 pub(super) struct GpuDispatcher {
@@ -64,8 +61,9 @@ impl GpuDispatcher {
         self.gpu.device.fault()
     }
 
-    pub(super) fn overlay_backend(&self, points: usize) -> Option<&dyn OverlayBackend> {
-        Some(&self.gpu().filter(|_| self.forced || points > MIN_GPU_OVERLAY_VERTICES)?.overlay)
+    /// Whether the settings ask for the GPU even where the CPU is faster.
+    pub(super) fn is_forced(&self) -> bool {
+        self.forced
     }
 
     /// Sends a job to a back end. Returns whether its duration will be a fair sample of that one's latency.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tilery_config::Settings;
 use tilery_decode::{BlockLoads, DecodePolicy, DeviceDecoder, Loader};
 use tilery_gpu::{Device, GpuError, Heap, Lane, LaneSize, Libraries, PinnedPool};
-use tilery_overlay::DeviceOverlay;
+use tilery_overlay::{DeviceColumns, DeviceOverlay};
 use tilery_rasterize::DeviceRasterizer;
 use tilery_render::{DeviceRenderer, RenderLane};
 
@@ -31,6 +31,8 @@ const SPARE_BYTES: usize = 8 * MIB;
 /// Geometry and overlays each get 1/N of what the arenas leave. Blocks get the rest.
 const GEOMETRY_SHARE: usize = 4;
 const OVERLAY_SHARE: usize = 8;
+/// Summaries, joins and decoding WKB get 1/N of geometry's part.
+const COLUMNS_SHARE: usize = 4;
 
 /// How the device memory budget is divided among lanes.
 #[derive(Debug)]
@@ -102,6 +104,8 @@ pub struct Gpu {
     pub renderer: DeviceRenderer,
     /// Overlays polygons.
     pub overlay: DeviceOverlay,
+    /// Sums points by zone, joins, dissolves, and decodes WKB.
+    pub columns: DeviceColumns,
     /// The CUDA device.
     pub device: Arc<Device>,
 }
@@ -129,8 +133,9 @@ impl Gpu {
         let buffers =
             PinnedPool::new(&device, LOAD_BUFFERS.min(budget.load_lanes), budget.load_upload)?;
         let for_geometry = (total - budget.arenas()) / GEOMETRY_SHARE;
+        let for_columns = for_geometry / COLUMNS_SHARE;
         let geometry = (
-            Heap::new(&device, for_geometry - Lane::UPLOADER_BYTES)?,
+            Heap::new(&device, for_geometry - for_columns - Lane::UPLOADER_BYTES)?,
             Lane::for_uploads(&device, Arc::clone(&buffers))?,
         );
         let rasterizer =
@@ -163,8 +168,11 @@ impl Gpu {
             Ok(Lane::new(&device, upload, budget.render, true)?.with_spare(&spare).into())
         };
         let lanes = (0..budget.render_lanes).map(render_lane).collect::<Result<_, GpuError>>()?;
+        // Its lane is seldom busy, so it comes last and may share a hardware queue.
+        let columns =
+            DeviceColumns::new(&device, &compiler, (for_columns, settings.threads), &spare)?;
         pools.device.get_or_init(|| reader);
-        Ok((Self { loader, decoder, renderer, overlay, device }, lanes))
+        Ok((Self { loader, decoder, renderer, overlay, columns, device }, lanes))
     }
 }
 

@@ -6,6 +6,7 @@ mod gpu;
 mod lanes;
 mod latency;
 mod self_test;
+mod vectors;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -14,7 +15,6 @@ use bytes::Bytes;
 use tilery_config::{BackendChoice, Settings};
 use tilery_decode::{Block, BlockImage, Level};
 use tilery_gpu::Fallback;
-use tilery_overlay::OverlayBackend;
 use tilery_render::{Output, Plan, RasterBuffer, Rendered, encode_webp, render_on_cpu};
 use tokio::sync::{Semaphore, oneshot};
 
@@ -106,11 +106,6 @@ impl Scheduler {
 
     pub(crate) fn gpu_fault(&self) -> Option<&str> {
         self.dispatcher.as_ref()?.fault()
-    }
-
-    /// The GPU's back end for an overlay of this many vertices, or `None` to use the CPU.
-    pub(crate) fn overlay_backend(&self, points: usize) -> Option<&dyn OverlayBackend> {
-        self.dispatcher.as_ref()?.overlay_backend(points)
     }
 
     /// Renders on the faster back end.

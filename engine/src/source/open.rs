@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use tilery_decode::{DecodeError, OpenOptions, Raster, Source, describe_signature
 use tilery_geo::Crs;
 use tilery_postgis::Databases;
 use tilery_remote::Object;
-use tilery_vector::ReadOptions;
+use tilery_vector::{ReadOptions, WkbDecoder};
 
 use super::FileSource;
 use super::archive::TileArchive;
@@ -44,6 +44,8 @@ pub(crate) struct FileOpener {
     pub(crate) open_files: OpenFiles,
     /// Decoded chunks of cubes that hold many blocks.
     pub(crate) chunks: Arc<ChunkCache>,
+    /// Decodes columns of WKB, once a GPU is open.
+    pub(crate) wkb_decoder: Arc<OnceLock<Arc<dyn WkbDecoder>>>,
     /// Whether this belongs to a command, which only reads the store.
     pub(crate) is_for_command: bool,
     /// How many catalogs and VRTs lie between the layer and the files that this opens.
@@ -111,6 +113,7 @@ impl FileOpener {
             vector_memory,
             open_files: OpenFiles::default(),
             chunks: Arc::new(ChunkCache::new(settings.block_cache / 4)),
+            wkb_decoder: Arc::default(),
             is_for_command: false,
             link_depth: 0,
         }
@@ -318,6 +321,7 @@ impl FileOpener {
             sidecars: upload.is_none(),
             limits: self.limits,
             lease: self.vector_memory.lease(),
+            wkb_decoder: self.wkb_decoder.get().cloned(),
         };
         match VectorSource::read(source, snapshot.as_deref(), &options, content) {
             Err(Error::Unrecognised(_)) => Err(Error::Unrecognised(format!(

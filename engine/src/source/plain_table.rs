@@ -26,6 +26,7 @@ impl FileOpener {
             sidecars: false,
             limits: self.limits,
             lease: self.vector_memory.lease(),
+            wkb_decoder: None,
         };
         let content =
             if let Provenance::Upload(upload) = provenance { Some(&*upload.blake3) } else { None };

@@ -3,9 +3,10 @@
 //
 // The GPU finishes a task only if each vertex and crossing is either exactly on an edge or not near
 // it. Then rounding the crossings changes no topology, and the middle of a rounded part is on the
-// same side of every other edge as the exact part is.
+// same side of every other edge as the exact part is. The exception is the seams within
+// the other layer, which play no part in what lies outside it.
 #pragma once
-#include "tasks.cuh"
+#include "seams.cuh"
 
 // Whether an area lies on either side of a part of an edge.
 struct Cover {
@@ -32,16 +33,21 @@ struct Tracer {
   // Set when it is known that no other feature's edge is near this one.
   bool is_isolated;
 
+  __device__ Seam seam_at(u32 owner, u32 other) const {
+    return is_outside_cut(task.cut) && owner != task.subject ? work.seams[other] : Seam::OPEN;
+  }
+
   // Visits at least those of the task's other edges that come near `part` within the window.
   template <typename Visit> __device__ void for_neighbours(Edge part, Visit visit) {
     const Box search_box = box_intersection(box_of(part), window);
     for_runs(
         work, task, steps_left, [&](u32 owner) { return !is_isolated || owner == feature; },
         [&](Box box) { return intersects(box, search_box) && line_may_cross(edge, box); },
-        [&](u32, u32 first, u32 end) {
+        [&](u32 owner, u32 first, u32 end) {
           for (u32 other = first; other < end; ++other) {
             const Edge neighbour = edge_at(work, other);
-            if (other != index && boxes_meet(part, neighbour, 2 * NEAR)) visit(neighbour);
+            if (other != index && boxes_meet(part, neighbour, 2 * NEAR))
+              visit(neighbour, seam_at(owner, other) == Seam::ROUNDED);
           }
         });
   }
@@ -61,12 +67,17 @@ struct Tracer {
       if (position > progress(edge, start) && position < progress(edge, nearest.node))
         nearest = split;
     };
-    for_neighbours({start, edge.to}, [&](Edge other) {
+    for_neighbours({start, edge.to}, [&](Edge other, bool is_gap) {
       const bool holds_start = touches(other, edge.from);
       const bool holds_end = touches(other, edge.to);
-      if (touches(edge, other.from)) offer({other.from, other, true});
-      if (touches(edge, other.to)) offer({other.to, other, true});
-      if (!holds_start && !holds_end &&
+      const bool meets_from = touches(edge, other.from);
+      const bool meets_to = touches(edge, other.to);
+      if (meets_from) offer({other.from, other, true});
+      if (meets_to) offer({other.to, other, true});
+      // A sliver that has a vertex of the subject is kept.
+      if (is_gap && feature == task.subject && (holds_start || holds_end || meets_from || meets_to))
+        is_uncertain = true;
+      if (!is_gap && !holds_start && !holds_end &&
           are_opposite(side(edge, other.from), side(edge, other.to)) &&
           are_opposite(side(other, edge.from), side(other, edge.to))) {
         bool is_exact = false;
@@ -78,7 +89,7 @@ struct Tracer {
   }
 
   __device__ void check_clearance(const Split &split) {
-    for_neighbours({split.node, split.node}, [&](Edge other) {
+    for_neighbours({split.node, split.node}, [&](Edge other, bool) {
       const Contact contact_kind = contact(other, split.node);
       if (contact_kind == Contact::APART) return;
       const bool passes_through =
@@ -104,8 +115,12 @@ struct Tracer {
             const Edge candidate = edge_at(work, other);
             const Edge twice = {candidate.from + candidate.from, candidate.to + candidate.to};
             if (spans(twice, doubled.y) && side(upward(twice), doubled) < 0) is_inside = !is_inside;
-            if (!boxes_meet(twice, {doubled, doubled}, NEAR) || !are_collinear(edge, candidate))
-              continue;
+            if (!boxes_meet(twice, {doubled, doubled}, NEAR)) continue;
+            // The midpoint may be in a gap that the part was not split at.
+            if (seam_at(coverer, other) == Seam::ROUNDED &&
+                contact(twice, doubled) != Contact::APART)
+              is_uncertain = true;
+            if (!are_collinear(edge, candidate)) continue;
             const bool starts_before = progress(edge, twice.from) < progress(edge, doubled);
             if (starts_before == (progress(edge, twice.to) < progress(edge, doubled))) continue;
             along = {starts_before, !starts_before};
@@ -168,7 +183,8 @@ struct Tracer {
   // The action for this edge. Even an isolated edge is split where a vertex of its own feature
   // touches it.
   __device__ EdgeAction action(EdgeAction of_run) {
-    if (!intersects(box_of(edge), window)) return EdgeAction::DROPPED;
+    if (!intersects(box_of(edge), window) || seam_at(feature, index) != Seam::OPEN)
+      return EdgeAction::DROPPED;
     is_uncertain = edge.from == edge.to;
     if (is_uncertain) return EdgeAction::DROPPED;
     is_isolated = of_run != EdgeAction::SPLIT;

@@ -1,5 +1,6 @@
-//! Cutting polygons on the GPU.
+//! Exact geometry on the GPU: cutting polygons here, and all else in `columns/`.
 
+mod columns;
 mod fallback;
 mod pipeline;
 
@@ -7,9 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tilery_gpu::{Compiler, Device, Fallback, GpuError, Lane, LaneSize, PinnedPool};
+use tilery_gpu::{Compiler, Device, Fallback, GpuError, Lane, LaneSize, PinnedPool, Program};
 
-pub use self::pipeline::PROGRAMS;
+pub use self::columns::{DeviceColumns, PointSink};
 use self::pipeline::Pipeline;
 use crate::limits::Budget;
 use crate::{Areas, Cancel, Cut, OverlayBackend, OverlayError, Pieces};
@@ -21,7 +22,37 @@ const PINNED_BYTES: usize = 4096;
 /// How often an overlay that waits for the lane checks for cancellation.
 const CANCEL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// The time and memory that one overlay took on the device.
+/// This crate's kernels.
+pub const PROGRAMS: [&Program; 2] = [&pipeline::PROGRAM, &columns::PROGRAM];
+
+/// Why the device leaves a whole operation to the CPU.
+#[derive(Debug)]
+enum Declined {
+    Busy,
+    Unsettled,
+    Gpu(GpuError),
+}
+
+impl From<GpuError> for Declined {
+    fn from(error: GpuError) -> Self {
+        Self::Gpu(error)
+    }
+}
+
+impl Declined {
+    /// Counts the fallback of an operation, such as "a join".
+    fn count(&self, device: &Device, operation: &str) {
+        let (reason, cause) = match self {
+            Self::Busy => (Fallback::Busy, "found the GPU at work on another"),
+            Self::Unsettled => (Fallback::Unsettled, "has geometry that the GPU cannot settle"),
+            Self::Gpu(GpuError::Full) => (Fallback::TooLarge, "needs more device memory"),
+            Self::Gpu(error) => return device.fall_back(error),
+        };
+        device.counters().fallback(reason, &format_args!("{operation} {cause}"));
+    }
+}
+
+/// The time and memory that one operation took on the device.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceRun {
     /// The time in each stage.
@@ -84,12 +115,8 @@ impl OverlayBackend for DeviceOverlay {
         let counters = self.device.counters();
         let (device_pieces, run) = match result {
             Ok(result) => result,
-            Err(GpuError::Full) => {
-                counters.fallback(Fallback::TooLarge, &"an overlay needs more device memory");
-                return Ok(None);
-            }
             Err(error) => {
-                self.device.fall_back(&error);
+                Declined::from(error).count(&self.device, "an overlay");
                 return Ok(None);
             }
         };

@@ -26,8 +26,7 @@ const MIN_ARENA: usize = 4096;
 /// A lower bound on the bytes that the kernels allocate per half-edge.
 const HALF_EDGE_BYTES: usize = 96;
 
-/// This crate's kernels.
-pub const PROGRAMS: [&Program; 1] = [&Program {
+pub(super) const PROGRAM: Program = Program {
     name: "overlay",
     source: include_str!("overlay.cu"),
     headers: &[
@@ -36,12 +35,13 @@ pub const PROGRAMS: [&Program; 1] = [&Program {
         ("work.cuh", include_str!("work.cuh")),
         ("lists.cuh", include_str!("lists.cuh")),
         ("tasks.cuh", include_str!("tasks.cuh")),
+        ("seams.cuh", include_str!("seams.cuh")),
         ("half_edges.cuh", include_str!("half_edges.cuh")),
         ("rings.cuh", include_str!("rings.cuh")),
         ("pieces.cuh", include_str!("pieces.cuh")),
     ],
     layouts: &[Job::layout_checks, Outcome::layout_checks, Piece::layout_checks, constant_checks],
-}];
+};
 
 fn constant_checks() -> String {
     format!(
@@ -147,6 +147,7 @@ const STAGES: [(&str, &[Step]); 5] = [
     (
         "split",
         &[
+            Search("find_seams"),
             Search("classify_runs"),
             Search("find_whole_half_edges"),
             Search("find_split_half_edges"),
@@ -256,7 +257,7 @@ impl Pipeline {
         compiler: &Compiler,
         scratch: usize,
     ) -> Result<Self, GpuError> {
-        let module = Module::load(device, compiler, PROGRAMS[0])?;
+        let module = Module::load(device, compiler, &PROGRAM)?;
         let any = Sizes { nodes: 1, features: [1; 2], arena: MIN_ARENA };
         let steps = STAGES.iter().flat_map(|(_, steps)| *steps);
         let kernels = steps

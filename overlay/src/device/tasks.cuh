@@ -74,6 +74,7 @@ KERNEL(THREADS) allocate_features(Work &work, const Job &job) {
   const u32 edges = job.ring_starts[job.rings];
   allocate(work, work.warp_totals, MAX_SCAN_WARPS);
   allocate(work, work.edge_ends, edges);
+  allocate(work, work.seams, edges);
   allocate_tree(work, work.trees[EDGE_TREE], edges);
   allocate(work, work.feature_boxes, job.features);
   allocate_keys(work, work.feature_order, job.features);

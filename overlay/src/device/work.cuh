@@ -13,6 +13,8 @@ constexpr u32 MAX_STEPS = 1 << 18;
 enum Cut : u32 { PAIR, LEFT_INSIDE, LEFT_OUTSIDE, RIGHT_OUTSIDE };
 // What to do with an edge that may bound a piece, or with all the edges of a run.
 enum class EdgeAction : u8 { DROPPED, KEPT, REVERSED, SPLIT };
+// Whether other features of an edge's layer adjoin all of it: exactly, or to within a few steps.
+enum class Seam : u8 { OPEN, EXACT, ROUNDED };
 enum TreeName : u32 { EDGE_TREE, FEATURE_TREE, HALF_EDGE_TREE, TREES };
 
 struct Job {
@@ -80,6 +82,7 @@ struct Work {
 
   // An edge has the index of its first node; this gives its second.
   u32 *edge_ends;
+  Seam *seams;
   Box *feature_boxes;
   // Sort keys with the feature in the low half: the left layer and then the right, each in Morton
   // order.

@@ -5,21 +5,22 @@
 //! with the point's y only at the ends of listed edges, so they come down to one bit for each
 //! polygon and a flag for each such end. Both follow from cell numbers, and so involve no rounding.
 //!
-//! The index is two arrays of words, which a kernel can read as they are.
+//! The index is two arrays of words, which `zones.cuh` reads as they are.
 
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use tilery_vector::{PathKind, Point, Shapes};
 
 use crate::exact::orient2d;
 use crate::rect::Rect;
 
 /// A grid has two to this power cells a side.
-const SIDE_BITS: u32 = 4;
+pub(crate) const SIDE_BITS: u32 = 4;
 const SIDE: usize = 1 << SIDE_BITS;
 /// Positions are numbered in this many bits across the layer, which leaves rounding far below a unit.
-const POSITION_BITS: u32 = 40;
+pub(crate) const POSITION_BITS: u32 = 40;
 /// How far an edge is taken to reach beyond its computed course, in units of position.
 const MARGIN: f64 = 1.0;
 /// A cell with more edges than this gets a grid of its own, while there is room.
@@ -27,6 +28,8 @@ const MAX_EDGES: usize = 8;
 /// The room for grids and lists, in words: for each vertex, at least, and at most.
 const WORDS_PER_VERTEX: usize = 8;
 const WORDS: [usize; 2] = [1 << 22, 1 << 29];
+/// This many cells are divided at a time.
+const CELLS_PER_WAVE: usize = 512;
 
 /// What the upper 30 bits of a cell's word are, by its lower two. A cell in no zone is zero.
 const ZONE: u32 = 1;
@@ -38,14 +41,14 @@ const LIST: u32 = 3;
 /// A list has, for each polygon, `zone << 1 | parity`, the number of edges, and the edges. An edge is
 /// `vertex << 2`, with a bit for each of its ends that lies in the cell's row and east of the cell.
 #[derive(Debug)]
-pub(super) struct ZoneGrid {
+pub(crate) struct ZoneGrid {
     shapes: Arc<Shapes>,
-    pub(super) extent: Rect<f64>,
-    scale: f64,
+    pub(crate) extent: Rect<f64>,
+    pub(crate) scale: f64,
     /// The word of the cell that is the whole extent, and then each grid's cells, row by row.
-    cells: Vec<u32>,
+    pub(crate) cells: Vec<u32>,
     /// Each list, after its length.
-    lists: Vec<u32>,
+    pub(crate) lists: Vec<u32>,
 }
 
 /// A cell that may yet be divided. The order puts the one with the most edges first.
@@ -59,6 +62,22 @@ struct Pending {
     list: Vec<u32>,
 }
 
+impl Pending {
+    fn is_worth_dividing(&self) -> bool {
+        self.edges > MAX_EDGES && self.size_bits > SIDE_BITS
+    }
+}
+
+/// The children of a cell.
+struct Division {
+    /// The words of room that they take.
+    used: usize,
+    /// Their lists, one after the other.
+    lists: Vec<u32>,
+    /// The length of each list, and its number of edges.
+    sizes: Vec<(usize, usize)>,
+}
+
 impl ZoneGrid {
     pub(super) fn new(shapes: Arc<Shapes>) -> Self {
         let extent = Rect::around(shapes.points());
@@ -68,35 +87,61 @@ impl ZoneGrid {
         let mut room = (WORDS_PER_VERTEX * shapes.points().len()).clamp(WORDS[0], WORDS[1]);
         let list = whole_list(&shapes);
         let mut grid = Self { shapes, extent, scale, cells: vec![0], lists: Vec::new() };
-        let (mut pending, mut children) = (BinaryHeap::new(), vec![Vec::new(); SIDE * SIDE]);
         let (edges, size_bits) = (edge_count(&list), POSITION_BITS);
-        pending.push(Pending { edges, size_bits, slot: 0, corner: [0; 2], list });
-        while let Some(cell) = pending.pop() {
-            let is_worthwhile = cell.edges > MAX_EDGES && cell.size_bits > SIDE_BITS;
-            let used = is_worthwhile.then(|| grid.divide(&cell, &mut children, room)).flatten();
-            let Some(used) = used else {
-                // Once one division has not fitted, trying each of the others would take long.
-                room = if is_worthwhile { 0 } else { room };
-                grid.cells[cell.slot] = grid.store(&cell.list);
-                continue;
-            };
-            room = room + cell.list.len() - used;
-            grid.cells[cell.slot] = (grid.cells.len() as u32) << 2 | GRID;
-            for (child, list) in children.iter().enumerate() {
-                let (edges, size_bits) = (edge_count(list), cell.size_bits - SIDE_BITS);
-                let word = if edges > MAX_EDGES {
-                    let steps = [child % SIDE, child / SIDE].map(|step| (step as i64) << size_bits);
-                    let corner = [cell.corner[0] + steps[0], cell.corner[1] + steps[1]];
-                    let slot = grid.cells.len();
-                    pending.push(Pending { edges, size_bits, slot, corner, list: list.clone() });
-                    0
+        let mut pending =
+            BinaryHeap::from([Pending { edges, size_bits, slot: 0, corner: [0; 2], list }]);
+        let no_children = || vec![Vec::new(); SIDE * SIDE];
+        let mut children = no_children();
+        while !pending.is_empty() {
+            // Cells are divided in parallel, each within a share of the room.
+            let wave: Vec<_> = std::iter::from_fn(|| pending.pop()).take(CELLS_PER_WAVE).collect();
+            let weight = |cell: &Pending| cell.list.len() + SIDE * SIDE;
+            let total: usize = wave.iter().map(weight).sum();
+            let divisions = wave.par_iter().with_min_len(1 + wave.len() / 32);
+            let divisions = divisions.map_init(no_children, |children, cell| {
+                grid.division(cell, children, room * weight(cell) / total)
+            });
+            let divisions: Vec<_> = divisions.collect();
+            for (cell, division) in wave.iter().zip(divisions) {
+                let division = division.or_else(|| grid.division(cell, &mut children, room));
+                if let Some(division) = division.filter(|division| division.used <= room) {
+                    room = room + cell.list.len() - division.used;
+                    grid.add_grid(cell, &division, &mut pending);
                 } else {
-                    grid.store(list)
-                };
-                grid.cells.push(word);
+                    // Once one division has not fitted, trying each of the others would take long.
+                    room = if cell.is_worth_dividing() { 0 } else { room };
+                    grid.cells[cell.slot] = grid.store(&cell.list);
+                }
             }
         }
         grid
+    }
+
+    /// A cell's children, unless it needs none or they exceed `room`. `children` is only a buffer.
+    fn division(&self, cell: &Pending, children: &mut [Vec<u32>], room: usize) -> Option<Division> {
+        let used = cell.is_worth_dividing().then(|| self.divide(cell, children, room))??;
+        let sizes = children.iter().map(|list| (list.len(), edge_count(list))).collect();
+        Some(Division { used, lists: children.concat(), sizes })
+    }
+
+    /// Gives a cell a grid of its children, of which those with many edges become pending.
+    fn add_grid(&mut self, cell: &Pending, division: &Division, pending: &mut BinaryHeap<Pending>) {
+        self.cells[cell.slot] = (self.cells.len() as u32) << 2 | GRID;
+        let (mut rest, size_bits) = (&division.lists[..], cell.size_bits - SIDE_BITS);
+        for (child, &(len, edges)) in division.sizes.iter().enumerate() {
+            let list;
+            (list, rest) = rest.split_at(len);
+            let word = if edges > MAX_EDGES {
+                let steps = [child % SIDE, child / SIDE].map(|step| (step as i64) << size_bits);
+                let corner = [cell.corner[0] + steps[0], cell.corner[1] + steps[1]];
+                let slot = self.cells.len();
+                pending.push(Pending { edges, size_bits, slot, corner, list: list.to_vec() });
+                0
+            } else {
+                self.store(list)
+            };
+            self.cells.push(word);
+        }
     }
 
     /// The word of a cell that is not divided.

@@ -11,6 +11,7 @@ use tilery_geo::Crs;
 use tilery_vector::{Point, Shapes, project};
 
 use self::grid::ZoneGrid;
+pub(crate) use self::grid::{POSITION_BITS, SIDE_BITS};
 use crate::indexed::IndexedFeatures;
 use crate::join::satisfies;
 use crate::plane::{World, crosses_antimeridian};
@@ -27,12 +28,12 @@ type Sink<'a> = &'a (dyn Fn(&[[u32; 2]]) + Sync);
 
 /// Polygons that are prepared for spatial joins with any number of features.
 pub struct ZoneIndex {
-    shapes: Arc<Shapes>,
+    pub(crate) shapes: Arc<Shapes>,
     crs: Crs,
-    predicate: Predicate,
-    grid: ZoneGrid,
+    pub(crate) predicate: Predicate,
+    pub(crate) grid: ZoneGrid,
     /// The world's width, or `None` if the map does not repeat or the zones are not on it.
-    period: Option<f64>,
+    pub(crate) period: Option<f64>,
     /// The repaired zones, once a batch has had more than points.
     valid: OnceLock<IndexedFeatures<'static>>,
 }

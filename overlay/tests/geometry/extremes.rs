@@ -63,7 +63,7 @@ fn overlay_and_dissolve_take_huge_tiny_and_degenerate_features() {
                 ),
             }
         }
-        let united = dissolve(left.side(), &[0, 1, 2], 0, &Cancel::default()).unwrap();
+        let united = dissolve(left.side(), &[0, 1, 2], 0, None, &Cancel::default()).unwrap();
         assert!(is_finite(&united.shapes), "seed {seed}");
     }
 }

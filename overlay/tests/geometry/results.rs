@@ -47,7 +47,7 @@ fn dissolving_sorts_by_key_with_null_last_and_takes_first_values() {
     let keys = field("key", &[None, Some(7), Some(7), Some(-1), Some(7)]);
     let layer =
         Layer { fields: vec![keys, field("v", &[Some(1), None, Some(3), None, None])], ..boxes };
-    let result = dissolve(layer.side(), &[0, 1, 2, 3], 0, &Cancel::default()).unwrap();
+    let result = dissolve(layer.side(), &[0, 1, 2, 3], 0, None, &Cancel::default()).unwrap();
     let expected =
         [field("key", &[Some(-1), Some(7), None]), field("v", &[None, Some(3), Some(1)])];
     assert_eq!(result.fields, expected);
@@ -120,5 +120,5 @@ fn buffers_and_dissolving_can_be_cancelled() {
     let (layer, cancel) = (sides().0, Cancel::default());
     cancel.cancel();
     assert_eq!(buffer(layer.side(), 1.0, &cancel), Err(OverlayError::Cancelled));
-    assert_eq!(dissolve(layer.side(), &[0, 1], 0, &cancel), Err(OverlayError::Cancelled));
+    assert_eq!(dissolve(layer.side(), &[0, 1], 0, None, &cancel), Err(OverlayError::Cancelled));
 }

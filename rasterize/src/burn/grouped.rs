@@ -61,6 +61,14 @@ impl GroupedTotals {
         Self { is_real, format: FixedPoint { lowest_power: 0, count: 2 }, words, since_carry: 0 }
     }
 
+    /// Totals that were added up elsewhere. Each group's words are its count, its least and its
+    /// greatest [`Numbers::key`], `limbs` limbs of its sum, and a zero. The first limb's unit is two to
+    /// `lowest_power`, which is a multiple of 32, and zero for integers.
+    pub fn from_words(is_real: bool, (lowest_power, limbs): (i32, u32), words: Vec<i64>) -> Self {
+        let format = FixedPoint { lowest_power, count: limbs };
+        Self { is_real, format, words, since_carry: VALUES_PER_CARRY }
+    }
+
     fn stride(&self) -> usize {
         LIMBS + self.format.count as usize + 1
     }

@@ -2,13 +2,14 @@
 
 use fastrand::Rng;
 use tilery_gpu::Fallback;
-use tilery_overlay::Operation;
+use tilery_overlay::{Operation, Options};
 
+use super::agreement;
 use super::layers::{
     concentric, integer_polygon, layer, mapped, mosaic, patches, perforated, rectangle, simple,
-    star,
+    star, with_t_junctions,
 };
-use super::rig::Rig;
+use super::rig::{Rig, run};
 
 crate::tests![fn():
     neighbours_with_shared_borders_are_cut_by_others,
@@ -18,6 +19,7 @@ crate::tests![fn():
     holes_are_assigned_to_their_exterior_rings,
     long_rings_are_linked,
     nearly_parallel_edges_cross,
+    near_misses_between_neighbours_leave_no_slivers,
     near_misses_go_to_the_cpu,
     an_edge_with_too_many_crossings_goes_to_the_cpu,
     empty_and_distant_features_have_no_pairs,
@@ -110,6 +112,20 @@ fn nearly_parallel_edges_cross() {
         }))
     });
     assert_no_fallbacks(&rig, rig.compare(&layers), 80);
+}
+
+fn near_misses_between_neighbours_leave_no_slivers() {
+    let (rig, mut rng) = (Rig::new(), Rng::with_seed(10));
+    let turned = mapped(&mosaic(&mut rng, 9), |[x, y]| [x + 0.3 * y - 2.0, y - 0.3 * x + 1.0]);
+    let clean = [mosaic(&mut rng, 12), turned];
+    let layers = clean.each_ref().map(|shapes| with_t_junctions(&mut rng, shapes));
+    let options = Options::new(Operation::Union);
+    let actual = rig.on_device(&layers, Operation::Union);
+    agreement::check(&layers, &actual, &run(&layers, &options, None).unwrap()).unwrap();
+    let expected = run(&clean, &options, None).unwrap();
+    assert_eq!(actual.sources, expected.sources);
+    assert_eq!(actual.shapes.path_kinds(), expected.shapes.path_kinds());
+    assert_no_fallbacks(&rig, actual.sources.len(), 300);
 }
 
 fn near_misses_go_to_the_cpu() {

@@ -70,6 +70,45 @@ pub(crate) fn mosaic(rng: &mut Rng, side: usize) -> Arc<Shapes> {
     layer(cells)
 }
 
+/// The same polygons, with a vertex added to some edges. Rounding leaves it just off the edge, which
+/// a neighbour has without that vertex, or with one elsewhere.
+pub(crate) fn with_t_junctions(rng: &mut Rng, shapes: &Shapes) -> Arc<Shapes> {
+    let mut out = Shapes::default();
+    for feature in 0..shapes.len() {
+        for (kind, points) in shapes.paths(feature) {
+            let vertices = points.windows(2).flat_map(|ends| {
+                let share = 0.1 + 0.8 * rng.f64();
+                let added =
+                    [0, 1].map(|axis| ends[0][axis] + share * (ends[1][axis] - ends[0][axis]));
+                [ends[0], added].into_iter().take(if rng.u8(..3) == 0 { 2 } else { 1 })
+            });
+            out.push_path(kind, vertices);
+        }
+        out.end_feature(shapes.types()[feature]);
+    }
+    Arc::new(out)
+}
+
+/// A layer of points.
+pub(crate) fn points(points: impl IntoIterator<Item = Point>) -> Arc<Shapes> {
+    let mut shapes = Shapes::default();
+    for point in points {
+        shapes.push_path(PathKind::Points, [point]);
+        shapes.end_feature(GeometryType::Point);
+    }
+    Arc::new(shapes)
+}
+
+/// Each vertex of a layer, its nearest neighbours among all doubles, and the middle of each edge.
+pub(crate) fn on_borders(shapes: &Shapes) -> impl Iterator<Item = Point> {
+    shapes.points().windows(2).flat_map(|ends| {
+        let [[x, y], [next_x, next_y]] = [ends[0], ends[1]];
+        // The neighbours of zero are too small for the device's exact arithmetic.
+        let nudged = if x == 0.0 || y == 0.0 { [x, y] } else { [x.next_up(), y.next_down()] };
+        [[x, y], nudged, [x.midpoint(next_x), y.midpoint(next_y)]]
+    })
+}
+
 /// Random halves of the squares of a board. Repair unites them into polygons and holes that touch
 /// at many vertices.
 pub(crate) fn patches(rng: &mut Rng, side: u32, density: f64) -> Feature {

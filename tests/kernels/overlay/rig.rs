@@ -5,7 +5,8 @@ use std::sync::Arc;
 use tilery_geo::Crs;
 use tilery_gpu::{Counters, Device, Fallback, GpuError};
 use tilery_overlay::{
-    Cancel, DeviceOverlay, Operation, Options, Outcome, OverlayBackend, OverlayError, Side, overlay,
+    Cancel, DeviceColumns, DeviceOverlay, Operation, Options, Outcome, OverlayBackend,
+    OverlayError, Side, overlay,
 };
 use tilery_vector::Shapes;
 
@@ -23,6 +24,34 @@ pub(crate) fn run(
     let crs = Crs::web_mercator();
     let [left, right] = layers.each_ref().map(|shapes| Side { shapes, fields: &[], crs: &crs });
     overlay(left, right, options, overlay_backend, &Cancel::default())
+}
+
+/// The back end for summaries, joins, dissolving and WKB.
+pub(crate) struct ColumnRig {
+    pub(crate) device: Arc<Device>,
+    pub(crate) columns: DeviceColumns,
+}
+
+impl ColumnRig {
+    /// Its four staging buffers each have at most 1/16 of the memory, so even a small test reuses them.
+    pub(crate) fn new(memory: usize) -> Self {
+        let counters = Arc::new(Counters::new(&prometheus::Registry::new()).unwrap());
+        let device = Device::open(counters).unwrap();
+        let compiler = crate::rig::libraries().compiler(device.arch()).unwrap();
+        let spare = tilery_gpu::PinnedPool::new(&device, 2, 2 << 20).unwrap();
+        let columns = DeviceColumns::new(&device, &compiler, (memory, 2), &spare).unwrap();
+        Self { device, columns }
+    }
+
+    pub(crate) fn fallbacks(&self, reason: Fallback) -> usize {
+        self.device.counters().fallbacks(reason) as usize
+    }
+
+    /// The result of some work, and the synchronisations that it took.
+    pub(crate) fn with_syncs<T>(&self, work: impl FnOnce() -> T) -> (T, u64) {
+        let before = self.device.counters().syncs();
+        (work(), self.device.counters().syncs() - before)
+    }
 }
 
 pub(crate) struct Rig {

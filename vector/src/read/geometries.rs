@@ -1,13 +1,14 @@
 //! Builds [`Shapes`] for every reader, keeping coordinates finite and counts within limits.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::builder::Notes;
 use super::curves::is_curved;
 use super::faults::Faults;
 use super::meter::Meter;
 use crate::error::{Result, counted, invalid, quoted};
-use crate::{GeometryType, PathKind, Point, Shapes, VectorError};
+use crate::{GeometryType, PathKind, Point, Shapes, VectorError, WkbDecoder};
 
 /// The geometry types by the code that WKB and FlatGeobuf give them, and what each is read as.
 const TYPES: [(u32, &str, GeometryType); 15] = [
@@ -64,6 +65,7 @@ pub(super) struct Geometries {
     pub rejected: usize,
     /// The first feature that has no geometry and is not bad.
     pub first_absent: Option<usize>,
+    pub wkb_decoder: Option<Arc<dyn WkbDecoder>>,
 }
 
 impl Geometries {
@@ -80,6 +82,7 @@ impl Geometries {
             faults,
             rejected,
             first_absent,
+            wkb_decoder: None,
         }
     }
 
@@ -138,6 +141,29 @@ impl Geometries {
         self.meter.spend(ENTRY_BYTES)?;
         self.shapes.end_feature(geometry_type);
         Ok(())
+    }
+
+    /// Adds finished features.
+    pub(super) fn append(&mut self, shapes: &Shapes) -> Result<()> {
+        self.check_room_for(shapes, 0..shapes.len())?;
+        self.shapes.append(shapes);
+        Ok(())
+    }
+
+    /// Adds one finished feature.
+    pub(super) fn append_feature(&mut self, shapes: &Shapes, feature: usize) -> Result<()> {
+        self.check_room_for(shapes, feature..feature + 1)?;
+        self.shapes.push_feature(shapes, feature);
+        Ok(())
+    }
+
+    fn check_room_for(&self, shapes: &Shapes, features: std::ops::Range<usize>) -> Result<()> {
+        let offsets = shapes.feature_offsets();
+        let entries = features.len() + (offsets[features.end] - offsets[features.start]) as usize;
+        self.meter.check_features(self.len() + features.len())?;
+        let points = shapes.point_span(features).len();
+        self.meter.check_vertices(self.shapes.points().len() + points)?;
+        self.meter.spend(points * size_of::<Point>() + entries * ENTRY_BYTES)
     }
 
     /// Ends a feature. If reading it failed, it is kept without geometry, unless a limit was passed.

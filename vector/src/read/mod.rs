@@ -58,7 +58,7 @@ pub use self::sidecars::{companion_extensions, companion_files, without_gz};
 use self::sniff::{Format, HEAD_BYTES};
 pub(crate) use self::stream::Stream;
 use self::stream::Streaming;
-pub use self::wkb_column::read_wkb_column;
+pub use self::wkb_column::{DecodedWkb, WkbDecoder, read_wkb_column};
 use crate::error::{Result, invalid, listed, quoted};
 use crate::{FeatureIds, Field, Shapes, VectorError};
 
@@ -174,6 +174,8 @@ pub struct ReadOptions {
     pub limits: Limits,
     /// The memory lease, which grows before each allocation and is left at the peak.
     pub lease: Lease,
+    /// Decodes a Parquet file's WKB instead of the reading thread.
+    pub wkb_decoder: Option<std::sync::Arc<dyn WkbDecoder>>,
 }
 
 impl ReadOptions {

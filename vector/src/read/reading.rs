@@ -85,6 +85,7 @@ impl<'a> Reading<'a> {
     fn read_bytes(self, bytes: Bytes, sidecars: &Sidecars, table: Option<&str>) -> Result<Table> {
         let (mut builder, user_crs) = (TableBuilder::new(self.meter), self.options.crs.as_ref());
         builder.is_plain_table = self.options.is_plain_table;
+        builder.geometries.wkb_decoder.clone_from(&self.options.wkb_decoder);
         let (format, crs) = match sniff::format(&bytes, self.encoding)? {
             Format::Gzip => return self.gzip(bytes.into(), sidecars, table),
             Format::Zip => return Archive::open(Cursor::new(bytes), self)?.read(table),

@@ -1,4 +1,4 @@
-//! Reads geometry that does not come from a file, such as a database's column.
+//! Reads whole columns of WKB, such as a database's.
 
 use tilery_config::{Lease, Limits};
 
@@ -7,6 +7,24 @@ use super::meter::Meter;
 use super::{great_circles, wkb};
 use crate::error::Result;
 use crate::{GeometryType, Shapes};
+
+/// A back end that decodes many cells of WKB at once.
+pub trait WkbDecoder: std::fmt::Debug + Send + Sync {
+    /// About how many bytes of cells one call should get.
+    fn batch_bytes(&self) -> usize;
+
+    /// The geometry of the cells, of which an empty one is null. `None` leaves all to the caller.
+    fn decode(&self, cells: &[&[u8]]) -> Option<DecodedWkb>;
+}
+
+/// What a [`WkbDecoder`] made of some cells.
+#[derive(Debug)]
+pub struct DecodedWkb {
+    /// A feature for each cell.
+    pub shapes: Shapes,
+    /// The cells that are left to the caller, in ascending order. Their features are null.
+    pub skipped: Vec<usize>,
+}
 
 /// The geometry of cells of WKB or of nulls. If `is_spherical`, edges are great circles in degrees.
 pub fn read_wkb_column<'a>(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tilery_geo::{Bounds, Crs};
-use tilery_overlay::{Cancel, Predicate, ZoneIndex};
+use tilery_overlay::{Cancel, PointSink, Predicate, ZoneIndex};
 use tilery_rasterize::{GroupedTotals, Numbers};
 use tilery_vector::{Column, Field, FieldType, GeometryType, Texts, Value};
 
@@ -15,6 +15,7 @@ use super::frequencies::{Frequencies, Frequency, spread_or_rank};
 use crate::Error;
 use crate::analysis::ordered::Ordered;
 use crate::params::Parameters;
+use crate::schedule::Scheduler;
 use crate::source::{Batch, FeatureFilter, FeatureTable, Scan, SchemaColumn, VectorSource};
 
 /// A checked question about the features of a table in each of some zones.
@@ -92,11 +93,18 @@ impl FeatureSummary {
         })
     }
 
-    /// Scans the table, on the threads of the current pool. Blocks.
-    pub(crate) fn compute(&self, cancel: &Cancel) -> Result<FeatureStatistics, Error> {
+    /// Scans the table, on the threads of the current pool. Without a scheduler only the CPU is used.
+    /// Blocks.
+    pub(crate) fn compute(
+        &self,
+        scheduler: Option<&Scheduler>,
+        cancel: &Cancel,
+    ) -> Result<FeatureStatistics, Error> {
         let (zones, sample) = (&self.zones, self.table.sample());
         let index = ZoneIndex::new((&zones.shapes, &zones.crs), &sample.crs, self.is_within);
-        if self.table.details().geometry_types.iter().any(|&of| of != GeometryType::Point) {
+        let details = self.table.details();
+        let are_points = details.geometry_types.iter().all(|&of| of == GeometryType::Point);
+        if !are_points {
             index.prepare_for_shapes();
         }
         let columns =
@@ -109,6 +117,25 @@ impl FeatureSummary {
             ..columns
         };
         let totals = Mutex::new(self.no_totals());
+        // A remote table arrives more slowly than the CPU tests it, and would hold the device meanwhile.
+        let suits_gpu = are_points && !self.options.needs_values() && !self.table.is_remote();
+        let scheduler = scheduler.filter(|_| suits_gpu);
+        if let Some(gpu) =
+            scheduler.and_then(|chosen| chosen.summary_backend(details.feature_count))
+        {
+            let is_real = self.attribute.map(|(_, read_as)| read_as == FieldType::Real);
+            let send = |sink: &PointSink<'_>, batch: Batch| {
+                let (shapes, wanted) = (&*batch.vectors.shapes, batch.passing.flags());
+                self.with_column(&batch, &totals, |column| {
+                    Ok(sink.add((shapes, column), wanted.as_deref(), cancel)?)
+                })
+            };
+            let send_all =
+                |sink: &PointSink<'_>| self.table.scan(&scan, &|batch| send(sink, batch));
+            if let Some(sums) = gpu.sum_by_zone(&index, is_real, send_all)? {
+                return Ok(self.finish(Totals { sums, frequencies: None }));
+            }
+        }
         self.table.scan(&scan, &|batch| self.add(&batch, (&index, cancel), &totals))?;
         Ok(self.finish(totals.into_inner()))
     }
@@ -148,6 +175,25 @@ impl FeatureSummary {
         (index, cancel): (&ZoneIndex, &Cancel),
         totals: &Mutex<Totals>,
     ) -> Result<(), Error> {
+        let (shapes, wanted) = (&batch.vectors.shapes, batch.passing.flags());
+        self.with_column(batch, totals, |column| {
+            Ok(index.pairs(shapes, wanted.as_deref(), cancel, &|pairs| {
+                let Totals { sums, frequencies } = &mut *totals.lock();
+                let Some(column) = column else { return sums.add_rows(pairs) };
+                sums.add(pairs, column);
+                frequencies.iter_mut().for_each(|frequencies| frequencies.add(pairs, column));
+            })?)
+        })?;
+        totals.lock().frequencies.as_ref().map_or(Ok(()), Frequencies::check)
+    }
+
+    /// Passes a batch's measured column to `take`, as numbers. Text is numbered by the `totals`.
+    fn with_column(
+        &self,
+        batch: &Batch,
+        totals: &Mutex<Totals>,
+        take: impl FnOnce(Option<Numbers<'_>>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let field = self
             .attribute
             .and_then(|(column, read_as)| Some((batch.vectors.columns().nth(column)?, read_as)));
@@ -166,18 +212,11 @@ impl FeatureSummary {
             }
             _ => Cow::default(),
         };
-        let column = field.map(|(field, read_as)| match (&field.column, read_as) {
+        take(field.map(|(field, read_as)| match (&field.column, read_as) {
             (Column::Real(reals), _) => Numbers::Reals(reals),
             (_, FieldType::Real) => Numbers::Reals(field.numeric_reading().unwrap_or_default()),
             _ => Numbers::Integers(&integers),
-        });
-        index.pairs(&batch.vectors.shapes, batch.passing.flags().as_deref(), cancel, &|pairs| {
-            let Totals { sums, frequencies } = &mut *totals.lock();
-            let Some(column) = column else { return sums.add_rows(pairs) };
-            sums.add(pairs, column);
-            frequencies.iter_mut().for_each(|frequencies| frequencies.add(pairs, column));
-        })?;
-        totals.lock().frequencies.as_ref().map_or(Ok(()), Frequencies::check)
+        }))
     }
 
     fn finish(&self, Totals { sums, frequencies }: Totals) -> FeatureStatistics {

@@ -3,6 +3,7 @@
 mod buffer;
 mod executor;
 mod fields;
+mod piece_cache;
 
 use std::ops::Index;
 use std::sync::Arc;
@@ -50,7 +51,7 @@ impl<T> Index<OverlaySide> for [T; 2] {
 pub(crate) type SourceFeatures = [Option<u32>; 2];
 
 /// An overlay of two vector layers.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct VectorOverlay {
     /// The inputs, already filtered. Each is also buffered, or is a placeholder for its buffer.
     pub(crate) sides: [Arc<VectorSource>; 2],

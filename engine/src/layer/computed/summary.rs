@@ -21,6 +21,7 @@ use crate::layer::source::{Services, SharedSource};
 use crate::layer::vector::VectorFileLayer;
 use crate::metadata::{Computation, SummaryDetails};
 use crate::params::{Parameters, Query, StyleUse};
+use crate::schedule::Scheduler;
 use crate::source::{FeatureTable, RasterSource, Scan, TableDetails, VectorSource, Visitor};
 use crate::style::Values;
 
@@ -196,10 +197,10 @@ impl Summary {
         match &self.question {
             Question::Features(question) => {
                 // It runs to its end even if this request leaves, or a map that is panned would never get it.
-                let summary = Arc::clone(self);
+                let (summary, scheduler) = (Arc::clone(self), Arc::clone(services.scheduler()));
                 let compute = move |_: &dyn FeatureTable, _: &_| {
                     let _turn = turn;
-                    summary.load()
+                    summary.load_with(Some(&scheduler))
                 };
                 services
                     .planner
@@ -235,10 +236,15 @@ impl Summary {
 
     /// The same for a caller that blocks, and has no renderer to read a raster with.
     pub(super) fn load(&self) -> Result<Arc<VectorSource>, Error> {
+        self.load_with(None)
+    }
+
+    fn load_with(&self, scheduler: Option<&Scheduler>) -> Result<Arc<VectorSource>, Error> {
         match (self.cache.result(), &self.question) {
             (Some(known), _) => known,
             (None, Question::Features(question)) => {
-                self.finish(Instant::now(), question.compute(&Cancel::default()).map(|table| table.columns()))
+                let (started, table) = (Instant::now(), question.compute(scheduler, &Cancel::default()));
+                self.finish(started, table.map(|table| table.columns()))
             }
             (None, Question::Pixels { .. }) => Err(Error::BadParameter(
                 "the Summary of a raster cannot be an input here; export its features, and upload those".into(),

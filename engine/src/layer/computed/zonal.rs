@@ -83,11 +83,12 @@ impl Layer {
         let table = self.source.table().ok_or_else(|| unsuited(self, polygons))?;
         let (parameters, filter) = feature_parameters((self, &*table), (polygons, &zones), &given)?;
         let (options, source) = (ZonalOptions::from_query(query)?, Arc::clone(&table));
+        let scheduler = Arc::clone(services.scheduler());
         let compute =
             services.planner.features().scan((&table, ScanExtent::Whole), move |_, context| {
                 let zones = zones.subset("right.filter", filter.as_deref())?;
                 FeatureSummary::new((source, zones), &parameters, (options, true))?
-                    .compute(&context.cancel)
+                    .compute(Some(&scheduler), &context.cancel)
             });
         compute.await.map(ZonalTable::Features)
     }

@@ -48,6 +48,7 @@ impl FileOpener {
             sidecars,
             limits: self.limits,
             lease: self.vector_memory.lease(),
+            wkb_decoder: self.wkb_decoder.get().cloned(),
         })
     }
 
