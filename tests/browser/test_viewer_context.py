@@ -90,7 +90,7 @@ def test_a_layer_or_an_address_is_the_base_map_and_layers_can_be_swiped(
 def test_every_layer_has_a_legend_in_words(serve, visit, write):
     server = serve()
     placing = {"crs": "EPSG:4326", "transform": from_bounds(10, 45, 11, 46, 30, 30)}
-    cover = np.int16([11, 41, 95]).repeat(300).reshape(30, 30)
+    cover = np.float32([11, 41, 95]).repeat(300).reshape(30, 30)
     server.upload(write(cover, **placing), "cover")
     squares = [box(10 + n / 100, 45, 10.01 + n / 100, 45.1) for n in range(100)]
     people = [None, *(207_353_391 * n // 99 for n in range(1, 100))]

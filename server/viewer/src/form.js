@@ -166,6 +166,7 @@ export class Form {
         const subject = text ? `“${text}”` : "An empty value";
         fault.textContent = refusal && `${subject} was not applied. ${refusal}`;
         fault.hidden = !refusal;
+        if (refusal) fault.scrollIntoView({ block: "nearest" });
         if (refusal && document.activeElement === input) input.ariaInvalid = "true";
         else showValue();
       });

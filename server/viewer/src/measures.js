@@ -11,6 +11,7 @@ const MAX_KEPT = 200;
 const SAMPLED_SIDE = "1024";
 /** Integers count as classes if there are few of them, within a short span. */
 const [MAX_CLASSES, MAX_CLASS_SPAN] = [16, 255];
+const FINE_BINS = 999;
 /** Settings that change no legend. Leaving them out saves a request for each step of a slider. */
 const NOT_IN_LEGENDS = /^(opacity|blend|algorithm_params|z_exaggeration|label.*)$/;
 
@@ -126,29 +127,37 @@ export async function rangesOf(item, changes = {}) {
 }
 
 /**
+ * The distinct values, if all are whole numbers within a short span. A field or a band of reals may
+ * hold such numbers too, so they are found in a histogram that has several bins for each.
+ * @param {Measure} measure
+ */
+async function wholeNumbers(measure) {
+  const { min, max } = await statisticsOf(measure);
+  if (min === null) return [];
+  if (![min, max].every(Number.isInteger) || max - min > MAX_CLASS_SPAN) return undefined;
+  const binsEach = Math.floor(FINE_BINS / Math.max(max - min, 1));
+  const [counts] = (await statisticsOf(measure, binsEach * (max - min) + 1)).histogram;
+  const values = counts.flatMap((count, bin) => (count ? [min + bin / binsEach] : []));
+  return values.every(Number.isInteger) ? values : undefined;
+}
+
+/**
  * The values that an item shows, if they are a few whole numbers and so most likely classes.
  * @param {Item} item
  * @param {string} [filter] Chooses among a vector layer's features.
  */
 export async function wholeValuesOf(item, filter) {
   const [{ layer }, style, [measure, ...others]] = [item, styleOf(item), measuresOf(item)];
-  if (!measure || others.length || style.algorithm || style.unscale) return undefined;
-  const band = layer.bands?.[Number(measure.query.bidx) - 1];
-  const type = band?.dtype ?? fieldsOf(item).find(({ name }) => name === style.attribute)?.type;
+  const band = layer.bands?.[Number(measure?.query.bidx) - 1];
   const isScaled = band && (band.scale !== 1 || band.offset !== 0);
-  const isAveraged = style.merge === "mean" || style.pixel_selection;
-  if (!type?.includes("int") || isScaled || isAveraged) return undefined;
-  const { min, max } = await statisticsOf(measure);
-  if (min === null || max - min > MAX_CLASS_SPAN) return undefined;
-  // With as many bins as integers, each has a bin of its own.
-  const everywhere = await statisticsOf(measure, max - min + 1);
-  const values = (/** @type {Statistics} */ { min, histogram }) =>
-    min === null ? [] : histogram[0].flatMap((count, bin) => (count ? [min + bin] : []));
-  const all = values(everywhere);
+  const isComputed = style.algorithm || style.merge === "mean" || style.pixel_selection;
+  // Statistics are of one date, and another may have other values.
+  if (!measure || others.length || isScaled || isComputed || uncut(layer).interval)
+    return undefined;
+  const all = await wholeNumbers(measure);
   // Values that do not repeat are quantities, however few there are.
-  if (all.length > MAX_CLASSES || everywhere.count < 2 * all.length) return undefined;
+  const repeats = all && (await statisticsOf(measure)).count >= 2 * all.length;
+  if (!repeats || !all.length || all.length > MAX_CLASSES) return undefined;
   if (!filter || layer.kind !== "vector") return all;
-  const filtered = { ...measure, query: { ...measure.query, filter } };
-  const ends = await statisticsOf(filtered);
-  return ends.min === null ? [] : values(await statisticsOf(filtered, ends.max - ends.min + 1));
+  return wholeNumbers({ ...measure, query: { ...measure.query, filter } });
 }
