@@ -11,7 +11,7 @@ POINT = "lon,lat\n13.84,47.98\n"
 def test_a_listing_is_cached_until_a_layer_changes(start, path):
     server = start()
     server.send(POINT, "older")
-    written, cached = server.get(path), server.get(path)
+    written, cached = server.get(path), server.get(path, _=1_700_000_000)
     assert [reply.headers["X-Tilery-Cache"] for reply in (written, cached)] == ["miss", "hit"]
     plain = server.ask("GET", path, headers={"Accept-Encoding": "identity"})
     assert (cached.headers["Content-Encoding"], cached.content) == ("gzip", plain.content)

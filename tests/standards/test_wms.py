@@ -164,6 +164,14 @@ def test_one_layers_service_passes_its_style_on(site):
     assert 0 < (rgba(overlay)[..., 3] > 0).mean() < 0.5
 
 
+def test_the_service_of_all_layers_gives_each_legend_its_share_of_the_style(site):
+    client = WebMapService(f"{site.url}/wms?plots.attribute=pop&bidx=1", "1.3.0")
+    for name, style in [("plots", {"attribute": "pop"}), ("photo", {"bidx": 1})]:
+        legend = site.session.get(client[name].styles["default"]["legend"])
+        assert legend.content == site.get(f"/layers/{name}/legend.png", **style).content
+    assert "rescale" in refusal(site, {"rescael": "0,1"})[1]
+
+
 def test_feature_info_has_what_the_point_route_has(site):
     params = INFO | {"LAYERS": "dem,plots,well", "QUERY_LAYERS": "well,plots,dem"}
     style = {"plots.fill_color": "red", "radius": 3, "dem.expression": "b1*2"}

@@ -11,7 +11,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use actix_web::{HttpRequest, HttpResponse};
-use tilery_engine::{CatalogView, Format, Layer, Query, Region, checked_bounds};
+use tilery_engine::{
+    Accepted, CatalogView, Format, Layer, Parameters, Query, Region, StyleUse, checked_bounds,
+};
 use tilery_geo::Affine;
 
 use self::capabilities::Capabilities;
@@ -72,6 +74,11 @@ impl Call<'_> {
         };
         let media_type = version.capabilities_type();
         let Some(layer_ref) = self.layer_ref else {
+            Parameters::from_query(document.style.query())?;
+            // A cache buster must not make the server write the document anew.
+            let rendering = Accepted { style: StyleUse::Whole, route: &[] };
+            document.style = (document.style)
+                .retaining(|name, _| rendering.takes(name.rsplit('.').next().unwrap_or(name)));
             let variant = format!("WMS {} {}", version.name(), document.style.query().0);
             let write = move |layers: Vec<Arc<Layer>>| document.write(&layers).into_bytes();
             return Ok(Listings::respond(request, state, (variant, media_type), write).await?);
