@@ -143,11 +143,13 @@ def test_a_file_that_changes_under_load_never_gives_a_mix(start, backend, tmp_pa
         replace(overwrite_unnoticed)
         for lose in (lambda: os.truncate(file, file.stat().st_size // 2), file.unlink):
             lose()
-            readers.await_answer(without)
+            # A served folder's layer goes with its file.
+            is_gone = kind in ("raster", "vector") and not file.exists()
+            readers.await_answer(404 if is_gone else without)
             assert str(tmp_path) not in server.get("/layers").text
             replace(lambda path, new: shutil.copyfile(new, path))
         replace(relink)
-    assert readers.seen <= {422, without, *((level,) for level in range(10, next(levels)))}
+    assert readers.seen <= {404, 422, without, *((level,) for level in range(10, next(levels)))}
     print(f"{kind}: 7 changes under {readers.count} requests")
 
 

@@ -8,6 +8,7 @@
 mod about;
 mod compression;
 mod error;
+mod extension;
 mod extent;
 mod folder;
 mod journal;

@@ -2,10 +2,13 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
 use tempfile::TempPath;
 
+use crate::extension::{ExtendingWriter, check_keeps_all};
 use crate::journal::open_or_create;
 use crate::{About, Archive, ArchiveError, Run, Shard, TileCoord, folder, mbtiles, pmtiles};
 
@@ -66,6 +69,16 @@ pub trait Writer: Sync {
     /// If an earlier attempt wrote the batch, how many tiles it stored.
     fn stored_before(&self, batch: u64) -> Option<u32>;
 
+    /// Writes a batch from the archive that is being extended, if that has its zoom, and returns how
+    /// many tiles it stored.
+    fn copy_earlier(
+        &self,
+        _batch: u64,
+        _coords: &[TileCoord],
+    ) -> Result<Option<u32>, ArchiveError> {
+        Ok(None)
+    }
+
     /// Writes all of a batch's tiles.
     fn write(&self, batch: u64, tiles: Vec<Tile>) -> Result<(), ArchiveError>;
 
@@ -88,6 +101,8 @@ pub struct Output {
     shard: Shard,
     /// The working folder: the run record, journals, and an archive while it is built.
     records: PathBuf,
+    /// The version of the archive that is being extended.
+    extended: Mutex<Option<[i64; 4]>>,
     _lock: File,
 }
 
@@ -113,7 +128,14 @@ impl Output {
         fs::create_dir_all(&records)?;
         let lock = open_or_create(&shard_file(&records, shard, LOCK))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path, container, shard, records, _lock: lock }),
+            Ok(()) => Ok(Self {
+                path,
+                container,
+                shard,
+                records,
+                extended: Mutex::default(),
+                _lock: lock,
+            }),
             Err(TryLockError::Error(error)) => Err(error.into()),
             Err(TryLockError::WouldBlock) => Err(ArchiveError::Refused(
                 "another run is writing to it; wait for that one, or name another output".into(),
@@ -139,10 +161,11 @@ impl Output {
             if folder::has_tiles(&self.path)? && !self.records.join(RUN).exists() {
                 return Err(ArchiveError::occupied("it holds numbered folders"));
             }
-            run.check_joins(&self.record(&run.shared_json())?)?;
+            let prefix = run.record_prefix(&self.record(RUN, &run.shared_json())?)?;
+            run.check_joins(&self.record(&format!("{prefix}{RUN}"), &run.shared_json())?)?;
             let writer = folder::FolderWriter::open(
                 &self.path,
-                &self.working_file(JOURNAL),
+                &self.working_file(&format!("{prefix}{JOURNAL}")),
                 about.format.extension(),
             )?;
             return Ok(Some(Box::new(writer)));
@@ -152,16 +175,74 @@ impl Output {
             // A run may have been stopped just after it moved the archive to its final path.
             return Ok(remove_if_there(&self.working_file(TILES)).map(|()| None)?);
         }
+        self.archive_writer(about, run).map(Some)
+    }
+
+    /// The records of the runs that have written to a folder.
+    pub fn recorded_runs(&self) -> io::Result<Vec<Vec<u8>>> {
+        let mut paths: Vec<_> =
+            self.records.read_dir()?.flatten().map(|file| file.path()).collect();
+        paths.retain(|path| path.as_os_str().as_encoded_bytes().ends_with(RUN.as_bytes()));
+        paths.sort();
+        paths.iter().map(fs::read).collect()
+    }
+
+    /// The complete archive at the path and its run, if `run` makes the same tileset at other zooms.
+    pub fn archive_to_extend(&self, run: &Run) -> Option<(Archive, Run)> {
+        let archive = Archive::open(&self.path).ok().filter(|_| run.shard == Shard::WHOLE)?;
+        let earlier = archive.about().run.clone()?;
+        (run.is_of_same_tileset(&earlier) && run.zooms() != earlier.zooms())
+            .then_some((archive, earlier))
+    }
+
+    /// A writer that copies the tiles of `old`, the archive at the path, which it will replace. The
+    /// zooms of `run` include those. It returns `None` if they are no more than those.
+    pub fn extending_writer(
+        &self,
+        old: Archive,
+        about: &About,
+        run: &Run,
+    ) -> Result<Option<Box<dyn Writer>>, ArchiveError> {
+        old.check_count()?;
+        let recorded = fs::read(self.records.join(RUN)).ok();
+        let recorded = recorded.and_then(|json| Run::from_json(&json).ok());
+        if recorded.zip(old.about().run.as_ref()).is_some_and(|(a, b)| a.difference(b).is_none()) {
+            // The run that made the archive was stopped just after it moved that to its final path.
+            remove_if_there(&self.working_file(TILES))?;
+        }
+        let zooms = old.about().run.as_ref().and_then(Run::zooms);
+        let Some(zooms) = zooms.filter(|zooms| Some(zooms) != run.zooms().as_ref()) else {
+            return Ok(None);
+        };
+        *self.extended.lock() = self.version();
+        let about = About { run: Some(run.clone()), ..about.clone() };
+        let new = self.archive_writer(about, run).map_err(|error| match error {
+            ArchiveError::Refused(_) => ArchiveError::Refused(format!(
+                "another extension of it is unfinished; repeat that command, or remove {}",
+                self.records.display()
+            )),
+            other => other,
+        })?;
+        Ok(Some(Box::new(ExtendingWriter { new, old, zooms })))
+    }
+
+    /// What tells the file at the path from any other, and from its later versions.
+    fn version(&self) -> Option<[i64; 4]> {
+        let file = self.path.metadata().ok()?;
+        Some([file.ino() as i64, file.len() as i64, file.mtime(), file.mtime_nsec()])
+    }
+
+    fn archive_writer(&self, about: About, run: &Run) -> Result<Box<dyn Writer>, ArchiveError> {
         remove_if_there(&self.working_file(REORDERED))?;
         let (tiles, journal) = (self.working_file(TILES), self.working_file(JOURNAL));
         if !tiles.exists() {
-            // Any records are of an archive that has been finished and moved away.
+            // Any records are of an archive that has been finished, and moved away or not.
             remove_if_there(&journal)?;
             remove_if_there(&self.records.join(RUN))?;
         }
-        let recorded = self.record(&serde_json::json!(run).to_string())?;
+        let recorded = self.record(RUN, &serde_json::json!(run).to_string())?;
         run.check_continues(&Run::from_json(&recorded)?)?;
-        Ok(Some(match self.container {
+        Ok(match self.container {
             Container::MbTiles => Box::new(mbtiles::MbWriter::open(&tiles, about)?),
             _ => Box::new(pmtiles::PmWriter::open(
                 &tiles,
@@ -169,7 +250,7 @@ impl Output {
                 self.working_file(REORDERED),
                 about,
             )?),
-        }))
+        })
     }
 
     /// Finishes the writer's work, and moves an archive to its final path.
@@ -177,10 +258,18 @@ impl Output {
         writer.finish()?;
         drop(writer);
         if self.container != Container::Folder {
-            if self.is_occupied() {
+            let finished = if self.working_file(REORDERED).exists() { REORDERED } else { TILES };
+            let extended = *self.extended.lock();
+            if extended.is_some() && extended == self.version() {
+                let new = Archive::open(&self.working_file(finished))?;
+                check_keeps_all(&new, &Archive::open(&self.path)?)?;
+                fs::set_permissions(
+                    self.working_file(finished),
+                    self.path.metadata()?.permissions(),
+                )?;
+            } else if self.is_occupied() {
                 return Err(ArchiveError::occupied("a file has appeared there"));
             }
-            let finished = if self.working_file(REORDERED).exists() { REORDERED } else { TILES };
             fs::rename(self.working_file(finished), &self.path)?;
             File::open(self.path.parent().unwrap_or(&self.path))
                 .and_then(|folder| folder.sync_all())
@@ -207,9 +296,9 @@ impl Output {
         archive.check_count()
     }
 
-    /// Records the run unless one is recorded, and returns the record.
-    fn record(&self, json: &str) -> io::Result<Vec<u8>> {
-        let path = self.records.join(RUN);
+    /// Records a run under a name unless one is recorded there, and returns the record.
+    fn record(&self, name: &str, json: &str) -> io::Result<Vec<u8>> {
+        let path = self.records.join(name);
         if !path.exists() {
             let mut file = File::create(self.working_file(NEW_RUN))?;
             file.write_all(json.as_bytes())?;

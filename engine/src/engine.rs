@@ -34,6 +34,7 @@ impl Engine {
     pub fn open(settings: &Settings) -> Result<Arc<Self>, Error> {
         let engine = Self::with(settings, Catalog::open)?;
         engine.catalog.start_sync()?;
+        engine.catalog.start_following()?;
         Ok(engine)
     }
 

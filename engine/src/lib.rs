@@ -32,7 +32,10 @@ pub use self::analysis::{
     AtPoint, Export, FeatureFormat, FeaturePage, LayerRecords, PageRange, PointRecord, Sampling,
     Statistics, TimeSeries, ZonalRow, ZonalTable, ZoneRow,
 };
-pub use self::catalog::{CatalogView, LiveCatalog, NamedArray, NamedDocument, Scope, id_for_name};
+pub use self::catalog::{
+    CatalogView, LayerPatch, Lineage, LiveCatalog, NamedArray, NamedDocument, Reloaded, Scope,
+    check_layers, id_for_name,
+};
 pub use self::engine::Engine;
 pub use self::error::Error;
 pub use self::export::{

@@ -10,7 +10,7 @@ use tilery_config::{Settings, is_url};
 use tilery_engine::Error;
 use tilery_remote::{Allowed, Bucket, Location, Object, Remote, block_on};
 
-use crate::prefix::PrefixWriter;
+use crate::prefix::{PrefixWriter, recorded_runs};
 
 #[derive(Debug)]
 pub(crate) struct Destination {
@@ -53,6 +53,21 @@ impl Destination {
 
     pub(crate) fn is_prefix(&self) -> bool {
         matches!(self.remote, Some((_, None)))
+    }
+
+    pub(crate) fn is_local(&self) -> bool {
+        self.remote.is_none()
+    }
+
+    /// The records of the runs that have written to a folder or a prefix. An archive has none.
+    pub(crate) fn recorded_runs(&self, output: &Output) -> Result<Vec<Vec<u8>>, Error> {
+        match &self.remote {
+            Some((bucket, None)) => recorded_runs(bucket),
+            None if Container::of_name(&self.local) == Container::Folder => {
+                Ok(output.recorded_runs()?)
+            }
+            _ => Ok(Vec::new()),
+        }
     }
 
     pub(crate) fn open(

@@ -15,7 +15,7 @@ mod tile;
 mod walk;
 mod workers;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -61,6 +61,17 @@ impl Progress {
         self.earlier + self.on_cpu + self.on_gpu
     }
 
+    /// The progress of two runs together.
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            total: self.total + other.total,
+            earlier: self.earlier + other.earlier,
+            on_cpu: self.on_cpu + other.on_cpu,
+            on_gpu: self.on_gpu + other.on_gpu,
+            stored: self.stored + other.stored,
+        }
+    }
+
     /// Whether every tile is finished.
     pub fn is_complete(&self) -> bool {
         self.done() == self.total
@@ -77,6 +88,8 @@ pub(crate) struct Seeding {
     /// Whether the layer has remote files.
     is_remote: bool,
     walk: Walk,
+    /// The zooms that are made now. They are fewer than the walk's where a command meets an earlier run.
+    wanted_zooms: RangeInclusive<u8>,
     /// The number of tiles at each zoom, over all shards.
     counts: Vec<u64>,
     /// This shard's tiles, by their sequence numbers in the walk.
@@ -144,6 +157,7 @@ impl Seeding {
             is_for_cache: container.is_none(),
             is_remote: !layer.source.watches().is_empty(),
             walk,
+            wanted_zooms: first..=last,
             counts,
             shard_tiles: start(shard.index)..start(shard.index + 1),
             about: About {

@@ -9,6 +9,7 @@ use tilery_archive::{ArchiveError, Run, Tile, TileCoord, Writer};
 use tilery_engine::Error;
 use tilery_remote::{Bucket, RemoteError};
 
+const RECORDS: &str = ".tilery";
 const RUN: &str = ".tilery/run.json";
 /// Each checkpoint writes an object, so they are at least this far apart.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(2);
@@ -42,8 +43,13 @@ impl PrefixWriter {
                 Some(_) => {}
             }
         }
-        run.check_joins(&bucket.get(RUN)?.unwrap_or_default())?;
-        let journal = format!(".tilery/{}-of-{}", run.shard.index, run.shard.count);
+        let prefix = run.record_prefix(&bucket.get(RUN)?.unwrap_or_default())?;
+        let record = format!("{RECORDS}/{prefix}run.json");
+        match bucket.get(&record)? {
+            Some(json) => run.check_joins(&json)?,
+            None => bucket.put(&record, run.shared_json())?,
+        }
+        let journal = format!("{RECORDS}/{prefix}{}-of-{}", run.shard.index, run.shard.count);
         let earlier = intact_batches(&bucket, &journal, extension)?;
         let pending = Mutex::new((Vec::new(), Instant::now()));
         Ok(Self { bucket, extension, journal, earlier, pending })
@@ -88,6 +94,13 @@ impl Writer for PrefixWriter {
     fn finish(&self) -> Result<(), ArchiveError> {
         self.save(Duration::ZERO)
     }
+}
+
+/// The records of the runs that have written to a prefix.
+pub(crate) fn recorded_runs(bucket: &Bucket) -> Result<Vec<Vec<u8>>, Error> {
+    let keys = bucket.list(RECORDS)?.into_iter().map(|object| object.key);
+    let records = bucket.get_all(keys.filter(|key| key.ends_with("run.json")))?;
+    Ok(records.into_iter().flatten().map(|(json, _)| json.into()).collect())
 }
 
 /// The recorded batches whose tiles all still exist, with the number of tiles in each.

@@ -190,7 +190,7 @@ impl WorkerPool<'_> {
         let mut had_gpu = self.context.gpu().is_some();
         loop {
             while self.wants_more(&ahead)
-                && let Some(batch) = self.next_batch()
+                && let Some(batch) = self.next_batch()?
             {
                 ahead.push_back(runtime.block_on(self.prepare(batch))?);
             }
@@ -229,16 +229,25 @@ impl WorkerPool<'_> {
         }
     }
 
-    fn next_batch(&self) -> Option<Batch> {
-        let mut batches = self.batches.lock();
+    /// The next batch that must be rendered.
+    fn next_batch(&self) -> Result<Option<Batch>, Error> {
         while !self.is_stopped() {
-            let batch = batches.next()?;
-            let Some(stored) = self.writer.stored_before(batch.number) else { return Some(batch) };
+            let Some(batch) = self.batches.lock().next() else { break };
+            let tiles = batch.coords.len() as u64;
+            if !batch.coords.iter().all(|coord| self.seeding.wanted_zooms.contains(&coord.z)) {
+                self.progress.lock().total -= tiles;
+                continue;
+            }
+            let stored = match self.writer.stored_before(batch.number) {
+                None => self.writer.copy_earlier(batch.number, &batch.coords)?,
+                stored => stored,
+            };
+            let Some(stored) = stored else { return Ok(Some(batch)) };
             let mut progress = self.progress.lock();
-            progress.earlier += batch.coords.len() as u64;
+            progress.earlier += tiles;
             progress.stored += u64::from(stored);
         }
-        None
+        Ok(None)
     }
 
     async fn prepare(&self, batch: Batch) -> Result<Ready, Error> {

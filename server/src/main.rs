@@ -15,7 +15,9 @@ use tilery_config::{LogFormat, Settings};
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
 
-use self::cli::{Cli, Command, completions, doctor, export, overlay, rasterize, seed, serve};
+use self::cli::{
+    Cli, Command, check, completions, doctor, export, overlay, rasterize, schema, seed, serve,
+};
 
 /// Tiles are allocated on one thread and freed on another, which the system's allocator handles badly.
 #[global_allocator]
@@ -44,8 +46,10 @@ fn main() -> ExitCode {
 
 fn run(cli: &Cli) -> Result<(), Failure> {
     // A shell asks for completions as it starts, so bad settings must not fail them.
-    if let Command::Completions { shell } = cli.command {
-        return completions::run(shell);
+    match cli.command {
+        Command::Completions { shell } => return completions::run(shell),
+        Command::Schema => return schema::run(),
+        _ => {}
     }
     let sources = cli.sources();
     let mut settings = sources.resolve()?;
@@ -60,14 +64,15 @@ fn run(cli: &Cli) -> Result<(), Failure> {
     }
     tilery_engine::use_fonts(&settings.fonts)?;
     match &cli.command {
-        Command::Serve(_) => serve::run(&settings),
+        Command::Serve(_) => serve::run(&settings, sources),
+        Command::Check(_) => check::run(&settings),
         Command::Seed(flags) => seed::run(&settings, flags),
         Command::Merge(flags) => seed::merge(&settings, flags),
         Command::Export(flags) => export::run(&settings, flags),
         Command::Rasterize(flags) => rasterize::run(&settings, flags),
         Command::Overlay(flags) => overlay::run(&settings, flags),
         Command::Doctor => doctor::run(&settings),
-        Command::Completions { .. } => Ok(()),
+        Command::Completions { .. } | Command::Schema => Ok(()),
     }
 }
 

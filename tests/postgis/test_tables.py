@@ -371,3 +371,12 @@ def test_tables_are_joined_and_the_join_follows_them(database, publish, live):
     assert votes() == [None, 40]
     database.sql("INSERT INTO votes VALUES (1, 7)")
     wait_until(lambda: votes() == [7, 40])
+
+
+def test_a_declared_table_needs_no_allow_and_grants_none(database, town, start, tmp_path):
+    settings = tmp_path / "tilery.toml"
+    settings.write_text(f'[layers.town]\nurl = "{database.url()}"\ntable = "town"\n')
+    server = start("--config", settings)
+    assert ids(Layer(server, "town")) == ids(town[0])
+    definition = {"type": "Source", "url": database.url(), "table": "town"}
+    server.problem("PUT", "/layers/mine", 403, json=definition)

@@ -126,7 +126,6 @@ def test_other_parameters_are_refused(seed, scene, tmp_path, name):
     assert seed(scene, out, "--zoom", "11-11", "--query", "rescale=0,200&bidx=1").cpu == 0
     for flags, what in [
         ("--zoom 11 --query bidx=2&rescale=0,200", "style"),
-        ("--zoom 11-12 --query bidx=1&rescale=0,200", "zoom"),
         ("--zoom 11 --query bidx=1&rescale=0,200 --format webp", "format"),
         ("--zoom 11 --query bidx=1&rescale=0,200 --scale 2", "scale"),
         ("--zoom 11 --query bidx=1&rescale=0,200 --bbox 0,0,50,60", "area"),
@@ -232,7 +231,7 @@ def test_a_prefix_in_object_storage(seed, scene, tmp_path, bucket):
     ]
     assert sum(map(bool, made)) == 1
     assert {key: bucket.get(key) for key in bucket.keys("") if key[0] != "."} == due
-    assert "differ in" in seed.refusal(source, bucket.url, "--zoom", 9, env=env)
+    assert "number of shards" in seed.refusal(source, bucket.url, "--zoom", 9, env=env)
     foreign = bucket.s3.prefix()
     foreign.put("10/1/1.png", b"mine")
     assert "will not overwrite" in seed.refusal(source, foreign.url, *flags, env=env)

@@ -66,6 +66,8 @@ class Samples:
             options["params"] = source
         if verb == "put":
             options["data"] = '{"opacity": 0.5}' if path.endswith("/style") else self.features
+        if verb == "patch":
+            options["json"] = {"title": "Changed"}
         if (verb, path) == ("post", "/jobs"):
             options["json"] = JOB
         elif verb == "post":

@@ -52,7 +52,7 @@ def test_every_rendering_parameter_is_described(site, document):
 def test_every_route_answers_as_documented(start, tmp_path, document):
     samples = Samples(start("--allow", tmp_path), tmp_path)
     # Deleting comes last, and the layer after its style.
-    order = {"put": 0, "post": 1, "get": 2, "delete": 3}
+    order = {"put": 0, "post": 1, "patch": 1, "get": 2, "delete": 3}
     routes = [(verb, path) for path, item in document["paths"].items() for verb in item]
     for verb, path in sorted(routes, key=lambda route: (order[route[0]], -len(route[1]))):
         address, options = samples.request(verb, path)

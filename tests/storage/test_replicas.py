@@ -40,6 +40,17 @@ def test_uploads_styles_and_deletions_reach_every_replica(replica, backend):
     assert old.shows(there)
 
 
+def test_titles_reach_every_replica_and_outlive_them(replica, tmp_path):
+    one, two = replica(), replica()
+    one.send(SQUARE, "a", attribution="Kept")
+    two.ask("PATCH", "/layers/a", json={"title": "New"})
+    wait_until(lambda: one.get("/layers/a").json()["title"] == "New")
+    described = replica(scratch=tmp_path / "new").get("/layers/a").json()
+    assert (described["title"], described["attribution"]) == ("New", "Kept")
+    one.ask("PATCH", "/layers/a", json={"title": None})
+    wait_until(lambda: two.get("/layers/a").json()["title"] == "a")
+
+
 def test_vectors_and_definitions_are_shared_and_outlive_all_replicas(replica, tmp_path):
     one, two = replica(), replica()
     one.send(SQUARE, "square")

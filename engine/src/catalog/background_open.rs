@@ -1,6 +1,7 @@
 //! Opens remote layers in the background and under no lock, so that a slow server delays only the
 //! requests for its own layers.
 
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -70,13 +71,21 @@ pub(super) fn wait_for<'a>(entries: impl Iterator<Item = &'a Entry>, timeout: Du
 impl Catalog {
     /// Makes the entry for a record. A remote one holds an error until its background open finishes.
     pub(super) fn stored_entry(&self, id: &str, record: Result<Record, Error>) -> Entry {
+        match record {
+            Ok(record) => self.entry_for(id, Origin::Stored(Some(record))),
+            Err(error) => Entry::new(Origin::Stored(None), Err(error)),
+        }
+    }
+
+    /// Like [`Self::stored_entry`], for a definition of any origin.
+    pub(super) fn entry_for(&self, id: &str, origin: Origin) -> Entry {
         let waiting = Err(Error::Remote("its file is still being opened".into()));
-        let entry = Entry::new(Origin::Stored(record.clone().ok()), waiting);
+        let entry = Entry::new(origin, waiting);
         if self.opens_in_background(&entry) {
             self.start_opening(&entry);
             return entry;
         }
-        Entry { layer: record.and_then(|record| self.open_record(id, &record)), ..entry }
+        Entry { layer: self.open_from(id, &entry.origin, |member| self.entry(member)), ..entry }
     }
 
     fn opens_in_background(&self, entry: &Entry) -> bool {
@@ -156,7 +165,7 @@ impl Catalog {
     /// The entry that replaces `entry`, if its background open has finished.
     pub(super) fn successor(&self, id: &str, entry: &Entry) -> Option<Entry> {
         let source = entry.opening.outcome.get()?.clone();
-        let layer = source.map(|source| self.layer(id, entry.origin.options(), source));
+        let layer = source.and_then(|source| self.layer_from(id, &entry.origin, source));
         Some(Entry::new(entry.origin.clone(), layer))
     }
 
@@ -201,11 +210,10 @@ impl Catalog {
     }
 
     /// Rebuilds the composite layers that depend on any of `ids`.
-    pub(super) fn rebuild_after<'a>(&self, mut ids: impl Iterator<Item = &'a str>) {
-        match (ids.next(), ids.next()) {
-            (None, _) => {}
-            (Some(id), None) => self.rebuild_from(Some(id)),
-            _ => self.rebuild_from(None),
+    pub(super) fn rebuild_after<'a>(&self, ids: impl Iterator<Item = &'a str>) {
+        let ids: HashSet<_> = ids.map(str::to_owned).collect();
+        if !ids.is_empty() {
+            self.rebuild(Some(ids));
         }
     }
 

@@ -1,5 +1,6 @@
 //! The catalog's entry for one layer id.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::UNIX_EPOCH;
@@ -9,10 +10,11 @@ use tilery_postgis::is_database_url;
 use tilery_remote::Location;
 
 use super::background_open::BackgroundOpen;
+use super::declaration::Declaration;
 use super::in_place::InPlace;
 use crate::Error;
 use crate::layer::{Content, Layer, Rank, Record};
-use crate::source::{LayerOptions, is_remote, is_repointed};
+use crate::source::{LayerOptions, is_remote, is_repointed, local_path};
 
 /// A mosaic of more files than this is compared with the disk less often than once a second.
 const FILES_CHECKED_PER_SECOND: u64 = 500;
@@ -24,15 +26,36 @@ pub(super) enum Origin {
     InPlace(InPlace),
     /// A layer in the store, with its record unless that is damaged.
     Stored(Option<Record>),
+    Declared(Arc<Declaration>),
 }
 
 impl Origin {
+    /// The definition, unless this is a file in place or a damaged record.
+    pub(super) fn record(&self) -> Option<&Record> {
+        match self {
+            Self::InPlace(_) => None,
+            Self::Stored(record) => record.as_ref(),
+            Self::Declared(declaration) => Some(&declaration.record),
+        }
+    }
+
+    /// The origin as a layer's description names it.
+    fn name(&self) -> &'static str {
+        match self {
+            Self::InPlace(_) => "in_place",
+            Self::Stored(_) => "stored",
+            Self::Declared(_) => "declared",
+        }
+    }
+
     /// Whether the origin is a remote file or prefix.
     pub(super) fn has_url(&self) -> bool {
         match self {
             Self::InPlace(file) => file.is_remote(),
-            Self::Stored(Some(record)) => record.content.definition().url().is_some_and(is_remote),
-            Self::Stored(None) => false,
+            _ => self
+                .record()
+                .and_then(|record| record.content.definition().url())
+                .is_some_and(is_remote),
         }
     }
 
@@ -47,7 +70,7 @@ impl Origin {
         match self {
             Self::InPlace(file) if let Some(table) = &file.in_database => Some(table.0.to_string()),
             Self::InPlace(file) => file.location.as_ref().map(Location::origin),
-            Self::Stored(record) => match record.as_ref()?.content.definition().url()? {
+            _ => match self.record()?.content.definition().url()? {
                 url if is_database_url(url) => Some(without_secrets(url)),
                 url => Some(Location::parse(url).ok()?.origin()),
             },
@@ -57,10 +80,27 @@ impl Origin {
     pub(super) fn options(&self) -> LayerOptions {
         match self {
             Self::InPlace(file) => file.options(),
-            Self::Stored(Some(record)) => record.options.clone(),
-            Self::Stored(None) => LayerOptions::default(),
+            _ => self.record().map(|record| record.options.clone()).unwrap_or_default(),
         }
     }
+}
+
+/// Where a layer comes from, which decides what clients may change.
+#[derive(Debug, Default, serde::Serialize, utoipa::ToSchema)]
+pub struct Lineage {
+    /// `stored`, `in_place`, or `declared` in the settings file. An unsaved stack or overlay has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    origin: Option<&'static str>,
+    /// The ids of the layers that it is made of.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    members: Vec<String>,
+}
+
+/// The absolute path of the local file or folder that a definition names.
+pub(super) fn local_path_of(record: &Record) -> Option<PathBuf> {
+    let url = record.content.definition().url().filter(|url| !is_remote(url))?;
+    std::path::absolute(local_path(url)).ok()
 }
 
 /// A layer, or why it cannot be opened. A broken layer keeps its entry, to be replaced or deleted.
@@ -83,7 +123,7 @@ impl Entry {
     pub(super) fn is_external(&self) -> bool {
         match &self.origin {
             Origin::InPlace(file) => !file.is_remote(),
-            Origin::Stored(_) => {
+            Origin::Stored(_) | Origin::Declared(_) => {
                 self.origin.is_upload_with_links()
                     || self.content().is_some_and(|content| content.definition().is_refreshed())
             }
@@ -122,15 +162,22 @@ impl Entry {
     }
 
     pub(super) fn content(&self) -> Option<&Content> {
-        match &self.origin {
-            Origin::Stored(Some(record)) => Some(&record.content),
-            _ => None,
-        }
+        self.origin.record().map(|record| &record.content)
+    }
+
+    /// The absolute path of the local file or folder that the definition names.
+    pub(super) fn local_path(&self) -> Option<PathBuf> {
+        local_path_of(self.origin.record()?)
     }
 
     /// The ids of the layers that this one is made of.
     pub(super) fn members(&self) -> Vec<&str> {
         self.content().map_or_else(Vec::new, |content| content.definition().members())
+    }
+
+    pub(super) fn lineage(&self) -> Lineage {
+        let members = self.members().into_iter().map(str::to_owned).collect();
+        Lineage { origin: Some(self.origin.name()), members }
     }
 
     pub(super) fn rank(&self) -> Rank {

@@ -2,7 +2,7 @@
 //!
 //! Styles, stacks and clients' URLs all depend on the id, so the store's `ids.json` records it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tilery_config::is_url;
 
 use super::Catalog;
+use super::entry::Origin;
 use super::in_place::InPlace;
 use super::naming::{Spelling, assign_ids};
 use crate::Error;
@@ -105,8 +106,12 @@ impl<'a> Matcher<'a> {
 
 /// The ids and folders in use, which constrain the ids that files may get.
 struct IdContext<'a> {
-    /// The ids of stored layers.
+    /// The ids of stored and declared layers.
     stored: BTreeSet<String>,
+    /// The ids of declared layers, which no file ever hides.
+    declared: BTreeSet<String>,
+    /// The ids that other files are being served under, with their paths.
+    in_use: BTreeMap<String, PathBuf>,
     /// Ids that have a saved style, or that a definition refers to.
     referenced: BTreeSet<String>,
     /// The folders that are served.
@@ -131,7 +136,8 @@ impl IdRegistry {
     /// The recorded id of each file, if it has one.
     fn recall(&self, served: &[Identity], context: &IdContext<'_>) -> Vec<Option<String>> {
         let ids = vec![None; served.len()];
-        let mut matcher = Matcher { served, ids, absent: self.files.iter().collect() };
+        let absent = self.files.iter().filter(|(id, _)| !context.in_use.contains_key(*id));
+        let mut matcher = Matcher { served, ids, absent: absent.collect() };
         matcher.pair(|file| Some((&file.path, &file.table, &file.stamp)), |_| true);
         matcher.pair(|file| Some((&file.path, &file.table)), |_| true);
         // A file's only table may change its name.
@@ -154,7 +160,7 @@ impl IdRegistry {
         context: &IdContext<'_>,
         is_migrating: bool,
     ) -> Vec<String> {
-        self.hiding.retain(|id| context.stored.contains(id));
+        self.hiding.retain(|id| context.stored.contains(id) && !context.declared.contains(id));
         self.unclaimed.retain(|id| context.referenced.contains(id) && !context.stored.contains(id));
         let mut ids = self.recall(served, context);
         self.files.retain(|id, _| !context.stored.contains(id) || self.hiding.contains(id));
@@ -166,7 +172,9 @@ impl IdRegistry {
             for (id, old) in
                 ids.iter_mut().zip(assign_ids(names, &BTreeMap::new(), Spelling::Format1))
             {
-                let is_free = id.is_none() && !self.files.contains_key(&old);
+                let is_free = id.is_none()
+                    && !self.files.contains_key(&old)
+                    && !context.declared.contains(&old);
                 if is_free && (self.unclaimed.remove(&old) || is_migrating) {
                     self.hiding.extend(context.stored.get(&old).cloned());
                     *id = Some(old);
@@ -179,6 +187,7 @@ impl IdRegistry {
         });
         let taken = (context.stored.iter().map(|id| (id.clone(), PathBuf::new())))
             .chain(reserved.map(|(id, file)| (id.clone(), file.path.clone().into())))
+            .chain(context.in_use.clone())
             .chain(ids.iter().zip(names).filter_map(|(id, &name)| Some((id.clone()?, name.into()))))
             .collect();
         let new: Vec<_> =
@@ -192,15 +201,19 @@ impl IdRegistry {
 
 impl Catalog {
     /// The id of each file. New ids are derived from the path that comes with the file. Call it once
-    /// the stored layers have their entries. It also completes the migration from format 1.
+    /// the stored layers have their entries. While the server runs, `vacated` has the ids of the entries
+    /// that the files replace. At the start it is `None`, and this completes the migration from format 1.
     pub(super) fn file_ids(
         &self,
         files: &[(&Path, &InPlace)],
-        arguments: &[PathBuf],
+        vacated: Option<&HashSet<String>>,
     ) -> Result<Vec<String>, Error> {
-        let store = self.store();
-        let is_needed = !files.is_empty() || store.is_migrating();
-        let json = if is_needed { store.read_top_level(IDS)? } else { None };
+        let (store, is_start) = (self.store(), vacated.is_none());
+        let is_migrating = is_start && store.is_migrating();
+        if files.is_empty() && !is_migrating {
+            return Ok(Vec::new());
+        }
+        let json = store.read_top_level(IDS)?;
         let recorded: IdRegistry = json.map_or(Ok(IdRegistry::default()), |json| {
             serde_json::from_slice(&json).map_err(|error| {
                 Error::Unusable(format!(
@@ -209,31 +222,67 @@ impl Catalog {
                 ))
             })
         })?;
-        let entries = self.entries.read();
-        let members = entries.values().flat_map(|entry| entry.members()).map(str::to_owned);
-        let context = IdContext {
-            stored: entries.keys().cloned().collect(),
-            referenced: members.chain(store.styled_ids()?).collect(),
-            folders: arguments.iter().filter_map(|path| std::path::absolute(path).ok()).collect(),
-            store: store.root(),
-        };
-        drop(entries);
+        let mut context = self.id_context(vacated)?;
+        context
+            .stored
+            .extend(recorded.hiding.iter().filter(|id| store.record(id).is_some()).cloned());
         let (names, served): (Vec<_>, Vec<_>) =
             files.iter().map(|&(name, file)| (name, Identity::of(file, store.root()))).unzip();
         let mut registry = recorded.clone();
         registry.files.retain(|id, _| check_id(id).is_ok());
-        let ids = registry.assign((&names, &served), &context, store.is_migrating());
+        let ids = registry.assign((&names, &served), &context, is_migrating);
         let save = || {
             if registry != recorded {
                 let json = serde_json::to_vec_pretty(&registry).map_err(std::io::Error::other)?;
                 store.write_top_level(IDS, json)?;
             }
-            store.finish_migration()
+            if is_start { store.finish_migration() } else { Ok(()) }
         };
         // A full disk or a read-only bucket must not stop reads. The next start tries again.
-        if let Err(error) = save() {
+        if !self.files().is_for_command
+            && let Err(error) = save()
+        {
             tracing::warn!("the ids of the files in place cannot be recorded: {error}");
         }
         Ok(ids)
+    }
+
+    fn id_context(&self, vacated: Option<&HashSet<String>>) -> Result<IdContext<'_>, Error> {
+        let (store, is_for_command) = (self.store(), self.files().is_for_command);
+        // A command may have no data folder.
+        let styled =
+            store.styled_ids().or_else(|error| is_for_command.then(Vec::new).ok_or(error))?;
+        let mut context = IdContext {
+            stored: BTreeSet::new(),
+            declared: BTreeSet::new(),
+            in_use: BTreeMap::new(),
+            referenced: styled.into_iter().collect(),
+            folders: self.arguments.iter().cloned().collect(),
+            store: store.root(),
+        };
+        let mut add = |id: &String, origin: &Origin| {
+            let members = origin.record().map(|record| record.content.definition().members());
+            context.referenced.extend(members.into_iter().flatten().map(str::to_owned));
+            match origin {
+                Origin::InPlace(_) if vacated.is_some_and(|ids| ids.contains(id)) => {}
+                Origin::InPlace(file) => _ = context.in_use.insert(id.clone(), file.path.clone()),
+                Origin::Stored(_) => _ = context.stored.insert(id.clone()),
+                Origin::Declared(_) => {
+                    context.stored.insert(id.clone());
+                    context.declared.insert(id.clone());
+                }
+            }
+        };
+        self.entries.read().iter().for_each(|(id, entry)| add(id, &entry.origin));
+        // A command has entries only for the layers that it needs.
+        if is_for_command {
+            for (id, record) in store.records().unwrap_or_default() {
+                add(&id, &Origin::Stored(record.ok()));
+            }
+            for (id, declaration) in &self.unloaded.declared {
+                add(id, &Origin::Declared(declaration.clone()));
+            }
+        }
+        Ok(context)
     }
 }

@@ -1,6 +1,6 @@
 //! Local files and folders that are served in place, without being copied to the store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -10,10 +10,12 @@ use tilery_remote::Location;
 
 use super::Catalog;
 use super::entry::{Entry, Origin};
+use super::refresh::Swap;
+use super::remote_in_place::Opened;
 use crate::Error;
 use crate::source::{
-    LayerOptions, PackedRasters, find_files, is_cube_name, is_data_name, is_raster_name,
-    is_zarr_store, keep_allowed_folders,
+    FolderListing, LayerOptions, PackedRasters, describe_contents, is_cube_name, is_data_name,
+    is_raster_name, is_zarr_store, keep_allowed_folders,
 };
 
 /// A file that is served in place, or one table of a file that has several.
@@ -101,18 +103,23 @@ impl Catalog {
         arguments: &[PathBuf],
         urls: &[Sensitive],
     ) -> Result<(), Error> {
-        let mut paths = BTreeMap::new();
+        let (mut paths, mut folders) = (BTreeMap::new(), Vec::new());
         for path in arguments {
             let failed = |error| Error::Unusable(format!("{}: {error}", path.display()));
             let path = std::path::absolute(path).map_err(failed)?;
             if path.metadata().map_err(failed)?.is_dir() && !is_zarr_store(&path) {
-                let root = self.store().root();
-                let mut files = find_files(&path, root, is_data_name).map_err(failed)?;
+                let watcher = &self.files().watcher;
+                if !self.files().is_for_command {
+                    watcher.follow(&path);
+                }
+                let (_, found) = FolderListing::of(watcher, &path, is_data_name).map_err(failed)?;
+                let mut files = found.into_iter().map(|(file, _)| file).collect();
                 let allowed = self.files().served.and_named(&path).map_err(failed)?;
                 keep_allowed_folders(&mut files, &allowed);
                 for file in files {
                     paths.entry(file).or_insert_with(|| path.clone());
                 }
+                folders.push((path, allowed));
             } else {
                 paths.insert(path.clone(), path);
             }
@@ -121,6 +128,7 @@ impl Catalog {
             Err(error) if file.argument == file.path => {
                 Some(Err(Error::Unusable(format!("{}: {error}", file.path.display()))))
             }
+            _ if file.argument != file.path && !self.is_finished(&file.path) => None,
             Err(error) if file.is_left_out_for(&error) => None,
             source => Some(Ok((name, (file, source)))),
         };
@@ -128,10 +136,21 @@ impl Catalog {
             .into_par_iter()
             .flat_map(|(path, argument)| self.local_tables(InPlace::new(path, None, argument)));
         let mut opened: BTreeMap<_, _> = files.filter_map(open).collect::<Result<_, _>>()?;
+        for (folder, allowed) in folders {
+            let mut within = opened.values().filter(|(file, _)| file.path.starts_with(&folder));
+            if !within.any(|(_, source)| source.is_ok()) {
+                let contents = describe_contents(&folder, self.store().root(), &allowed);
+                tracing::warn!(
+                    folder = %folder.display(),
+                    "a folder has nothing to serve yet: {contents}. Only finished rasters, cubes, \
+                     vector files and archives of tiles become layers"
+                );
+            }
+        }
         opened.extend(self.opener.open_urls(urls)?);
         let files: Vec<_> = opened.iter().map(|(name, (file, _))| (name.as_path(), file)).collect();
         for (id, (file, source)) in
-            self.file_ids(&files, arguments)?.into_iter().zip(opened.into_values())
+            self.file_ids(&files, None)?.into_iter().zip(opened.into_values())
         {
             let layer = source.map(|source| self.layer(&id, file.options(), source));
             let entry = Entry::new(Origin::InPlace(file), layer);
@@ -143,6 +162,103 @@ impl Catalog {
             }
         }
         Ok(())
+    }
+
+    /// Whether a file of a served folder has no writer. If it has, the watcher reports it later.
+    fn is_finished(&self, path: &Path) -> bool {
+        let checked = self.files().watcher.check_finished(path);
+        checked
+            .inspect_err(|error| tracing::info!(file = %path.display(), "a file waits: {error}"))
+            .is_ok()
+    }
+
+    /// The ids and entries of the local files in place that have one of these paths.
+    fn entries_of(&self, paths: &BTreeMap<PathBuf, PathBuf>) -> Vec<(String, InPlace, Entry)> {
+        let of_file = |(id, entry): (&String, &Entry)| match &entry.origin {
+            Origin::InPlace(file) if !file.is_remote() && paths.contains_key(&file.path) => {
+                Some((id.clone(), file.clone(), entry.clone()))
+            }
+            _ => None,
+        };
+        self.entries.read().iter().filter_map(of_file).collect()
+    }
+
+    /// Adds, reopens or removes the layers of some files, each given with its served folder. Blocks.
+    pub(super) fn update_files(
+        &self,
+        mut paths: BTreeMap<PathBuf, PathBuf>,
+    ) -> Result<Vec<Swap>, Error> {
+        let watcher = &self.files().watcher;
+        paths.retain(|path, _| !watcher.is_changing(path));
+        if paths.is_empty() {
+            return Ok(Vec::new());
+        }
+        // A request may have opened a file again already.
+        let current: HashMap<_, _> = (self.entries_of(&paths).into_iter())
+            .filter(|(.., entry)| !entry.is_stale())
+            .filter_map(|(_, file, entry)| Some(((file.path, file.table), entry.layer.ok()?)))
+            .collect();
+        let is_served = |&(path, folder): &(&PathBuf, &PathBuf)| {
+            let (mut kept, allowed) = (vec![path.clone()], self.files().served.and_named(folder));
+            let is_allowed = |allowed| {
+                keep_allowed_folders(&mut kept, &allowed);
+                !kept.is_empty()
+            };
+            watcher.is_listed(path) && allowed.is_ok_and(is_allowed)
+        };
+        let open = |(name, file): (PathBuf, InPlace)| {
+            let source = match current.get(&(file.path.clone(), file.table.clone())) {
+                Some(layer) => Ok(layer.source.clone()),
+                None => self.opener.open_in_place(&file),
+            };
+            (name, (file, source))
+        };
+        let tables = paths.par_iter().filter(is_served).flat_map(|(path, folder)| {
+            self.local_tables(InPlace::new(path.clone(), None, folder.clone()))
+        });
+        let mut opened: Vec<Opened> = tables.map(open).collect();
+        paths.retain(|path, _| self.is_finished(path));
+        opened.retain(|(_, (file, source))| {
+            paths.contains_key(&file.path)
+                && !source.as_ref().is_err_and(|error| file.is_left_out_for(error))
+        });
+        let _guard = self.writing.lock();
+        let vacated = self.entries_of(&paths).into_iter().map(|(id, ..)| id).collect();
+        self.install_files(opened, &vacated)
+    }
+
+    /// Gives open files their ids and entries, in place of the entries `vacated`. The caller holds the
+    /// write lock.
+    pub(super) fn install_files(
+        &self,
+        opened: Vec<Opened>,
+        vacated: &HashSet<String>,
+    ) -> Result<Vec<Swap>, Error> {
+        let files: Vec<_> = opened.iter().map(|(name, (file, _))| (name.as_path(), file)).collect();
+        let ids = self.file_ids(&files, Some(vacated))?;
+        let mut entries: BTreeMap<_, _> = vacated.iter().map(|id| (id.clone(), None)).collect();
+        for (id, (_, (file, source))) in ids.into_iter().zip(opened) {
+            match &source {
+                Ok(_) => tracing::info!(layer = id, file = %file.path.display(), "file served"),
+                Err(error) => tracing::warn!(layer = id, "a layer cannot be served: {error}"),
+            }
+            let layer = source.map(|source| self.layer(&id, file.options(), source));
+            entries.insert(id, Some(Entry::new(Origin::InPlace(file), layer)));
+        }
+        let mut swaps = Vec::new();
+        for (id, new) in &entries {
+            let new = new.clone().or_else(|| {
+                tracing::info!(layer = id, "a layer's file is gone");
+                self.uncovered(id)
+            });
+            let old = match new.clone() {
+                Some(entry) => self.entries.write().insert(id.clone(), entry),
+                None => self.entries.write().remove(id),
+            };
+            swaps.push(Swap::between(old.as_ref(), new.as_ref()));
+        }
+        self.rebuild_after(entries.keys().map(String::as_str));
+        Ok(swaps)
     }
 
     /// An unreadable file counts as one table, so that opening it reports the error.

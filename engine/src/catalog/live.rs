@@ -8,10 +8,10 @@ use super::by_url::UrlLayers;
 use super::cube_arrays::CubeArrays;
 use super::documents::Documents;
 use super::overviews::OverviewQueue;
+use super::refresh::Swap;
 use super::scope::Scope;
 use super::sync::CatalogSync;
 use super::warmup::{WarmupQueue, verify_raster};
-use super::writes::Change;
 use crate::Error;
 use crate::layer::{Layer, Services, SharedSource};
 use crate::params::Parameters;
@@ -26,7 +26,7 @@ pub struct LiveCatalog {
     pub(super) catalog: Catalog,
     pub(super) sync: CatalogSync,
     pub(super) warmup: WarmupQueue,
-    overviews: OverviewQueue,
+    pub(super) overviews: OverviewQueue,
     pub(super) by_url: UrlLayers,
     pub(super) documents: Documents,
     pub(super) cube_arrays: CubeArrays,
@@ -99,10 +99,12 @@ impl LiveCatalog {
         }
     }
 
-    fn update_caches(&self, change: &Change) {
-        change.retired.iter().for_each(|source| self.forget(source));
-        self.warmup.add(&change.layer.source);
-        self.overviews.add(&change.layer);
+    pub(super) fn update_caches(&self, swap: &Swap) {
+        swap.retired.iter().for_each(|source| self.forget(source));
+        if let Some(layer) = &swap.added {
+            self.warmup.add(&layer.source);
+            self.overviews.add(layer);
+        }
     }
 
     /// Every id in order, with its layer or the reason why that cannot be served.
@@ -132,7 +134,8 @@ impl LiveCatalog {
         blocking(move || {
             let verify = |dataset: &Dataset| live.verify(dataset);
             let change = live.catalog.put(&id, upload, options, (if_exists, &scope), verify)?;
-            live.update_caches(&change);
+            let added = Some(Arc::clone(&change.layer));
+            live.update_caches(&Swap { added, retired: change.retired });
             tracing::info!(layer = id, created = change.created, "layer stored");
             Ok((change.layer, change.created))
         })

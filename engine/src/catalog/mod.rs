@@ -1,12 +1,14 @@
-//! Maps ids to layers: those in the store, and files served in place.
+//! Maps ids to layers: those in the store, those of the settings file, and files served in place.
 
 mod background_open;
 mod by_url;
 mod cube_arrays;
 mod database_in_place;
+mod declaration;
 mod documents;
 mod entry;
 mod file_ids;
+mod following;
 mod in_place;
 mod live;
 mod naming;
@@ -14,6 +16,7 @@ mod open_queue;
 mod opener;
 mod overviews;
 mod refresh;
+mod reload;
 mod remote_in_place;
 mod replica;
 mod resolve;
@@ -21,12 +24,14 @@ mod scope;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod titles;
 mod unsaved;
 mod view;
 mod warmup;
 mod writes;
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
@@ -35,19 +40,24 @@ use tilery_config::Settings;
 
 use self::background_open::CatalogChanges;
 pub use self::cube_arrays::NamedArray;
+use self::declaration::UNSUITABLE_STYLE;
 pub use self::documents::NamedDocument;
+pub use self::entry::Lineage;
 use self::entry::{Entry, Origin};
 pub use self::live::LiveCatalog;
 pub use self::naming::id_for_name;
 use self::opener::Opener;
+pub use self::reload::{Reloaded, check_layers};
+use self::resolve::Unloaded;
 pub(crate) use self::resolve::open_single;
 pub use self::scope::Scope;
+pub use self::titles::LayerPatch;
 pub use self::view::CatalogView;
 use crate::Error;
 use crate::demo::write_demo;
 use crate::layer::{Layer, Rank, Record, SharedSource};
 use crate::params::Parameters;
-use crate::source::{DEMO, FileOpener, LayerOptions, overview_stem};
+use crate::source::{DEMO, DataFolder, FileOpener, LayerOptions, overview_stem};
 use crate::store::{SharedStore, Store};
 
 /// Every layer by id. Its methods block; [`LiveCatalog`] is the asynchronous interface to it.
@@ -61,20 +71,27 @@ pub(crate) struct Catalog {
     writing: Mutex<()>,
     /// Changes that no local write made, until [`LiveCatalog`] takes them.
     changes: Mutex<CatalogChanges>,
+    /// The absolute paths of the files and folders that are served in place.
+    arguments: HashSet<PathBuf>,
+    /// What a command opens only when it is named.
+    unloaded: Unloaded,
 }
 
 impl Catalog {
-    fn new(store: Store, files: FileOpener) -> Self {
-        let (entries, unsaved, writing, changes) = Default::default();
-        Self { opener: Arc::new(Opener { store, files }), entries, unsaved, writing, changes }
+    fn new(store: Store, files: FileOpener, settings: &Settings) -> Self {
+        let (entries, unsaved, writing, changes, unloaded) = Default::default();
+        let arguments = settings.paths.iter().flat_map(std::path::absolute).collect();
+        let opener = Arc::new(Opener { store, files });
+        Self { opener, entries, unsaved, writing, changes, arguments, unloaded }
     }
 
     /// Opens the store, cleans it up, and opens every layer.
     pub(crate) fn open(settings: &Settings) -> Result<Self, Error> {
+        let declared = declaration::read_all(&settings.layers)?;
         let mut store = Store::open(&settings.data_dir, &settings.limits)?;
         store.shared = SharedStore::open(settings, true)?;
         let files = FileOpener::new(store.folder.clone(), settings)?;
-        let catalog = Self::new(store, files);
+        let catalog = Self::new(store, files, settings);
         let (store, vector_memory) = (catalog.store(), &catalog.files().vector_memory);
 
         // Layers open in parallel, and the order must not decide which fit the memory budget.
@@ -82,7 +99,14 @@ impl Catalog {
         store.clean_up()?;
         catalog.opener.record_encodings()?;
         let entry = |(id, record): (String, _)| (id.clone(), catalog.stored_entry(&id, record));
-        let entries = store.records()?.into_par_iter().map(entry).collect();
+        let mut records = store.records()?;
+        records.retain(|id, _| !declared.contains_key(id));
+        let mut entries: BTreeMap<_, _> = records.into_par_iter().map(entry).collect();
+        entries.par_extend(declared.into_par_iter().map(|(id, declaration)| {
+            catalog.warn_if_hiding(&id);
+            let entry = catalog.entry_for(&id, Origin::Declared(declaration));
+            (id, entry)
+        }));
         *catalog.entries.write() = entries;
         let demo = if settings.demo { write_demo(&store.root().join(DEMO))? } else { Vec::new() };
         catalog.add_in_place(&[&settings.paths[..], &demo].concat(), &settings.urls)?;
@@ -93,6 +117,7 @@ impl Catalog {
             tracing::warn!("the vector layers hold more than {limit}, so no more will be accepted");
         }
         catalog.rebuild_from(None);
+        catalog.check_declared()?;
 
         let layers = catalog.list();
         let rasters = layers.iter().filter_map(|(_, layer)| layer.as_ref().ok()?.source.rasters());
@@ -104,7 +129,8 @@ impl Catalog {
         if are_all_open {
             store.clean_up_derived(&stems.iter().map(|stem| &**stem).collect())?;
         }
-        for (id, error) in layers.into_iter().filter_map(|(id, layer)| Some((id, layer.err()?))) {
+        let broken = layers.into_iter().filter_map(|(id, layer)| Some((id, layer.err()?)));
+        for (id, error) in broken.filter(|(id, _)| catalog.declaration(id).is_none()) {
             tracing::warn!(layer = id, "a layer cannot be served: {error}");
         }
         Ok(catalog)
@@ -112,10 +138,25 @@ impl Catalog {
 
     /// An empty catalog for a command, which only reads the store.
     pub(crate) fn for_command(settings: &Settings) -> Result<Self, Error> {
+        Self::for_reading(settings, FileOpener::for_command)
+    }
+
+    /// Like [`Self::for_command`], but it may read only what a server may.
+    fn for_check(settings: &Settings) -> Result<Self, Error> {
+        Self::for_reading(settings, |folder, settings| {
+            Ok(FileOpener { is_for_command: true, ..FileOpener::new(folder, settings)? })
+        })
+    }
+
+    fn for_reading(
+        settings: &Settings,
+        files: fn(DataFolder, &Settings) -> Result<FileOpener, Error>,
+    ) -> Result<Self, Error> {
+        let unloaded = Unloaded::new(settings)?;
         let mut store = Store::for_reading(&settings.data_dir);
         store.shared = SharedStore::open(settings, false)?;
-        let files = FileOpener::for_command(store.folder.clone(), settings)?;
-        Ok(Self::new(store, files))
+        let files = files(store.folder.clone(), settings)?;
+        Ok(Self { unloaded, ..Self::new(store, files, settings) })
     }
 
     fn files(&self) -> &FileOpener {
@@ -141,7 +182,17 @@ impl Catalog {
         record: &Record,
         entry: impl Fn(&str) -> Option<Entry>,
     ) -> Result<Arc<Layer>, Error> {
-        let rank = record.content.definition().rank();
+        self.open_from(id, &Origin::Stored(Some(record.clone())), entry)
+    }
+
+    /// Opens a layer of any origin, looking up its member layers with `entry`.
+    fn open_from(
+        &self,
+        id: &str,
+        origin: &Origin,
+        entry: impl Fn(&str) -> Option<Entry>,
+    ) -> Result<Arc<Layer>, Error> {
+        let rank = origin.record().map_or(Rank::File, |record| record.content.definition().rank());
         let member = |member: &str| {
             let layer = match entry(member) {
                 _ if member == id => {
@@ -159,9 +210,28 @@ impl Catalog {
                     .behind(format_args!("the layer \"{member}\" cannot be in the {}", rank.name()))
             })
         };
-        Ok(self.layer(id, record.options.clone(), self.opener.open(record, &member)?))
+        self.layer_from(id, origin, self.opener.open(origin, &member)?)
     }
 
+    /// The layer of an open source, with the style and the titles that its origin gives it.
+    fn layer_from(
+        &self,
+        id: &str,
+        origin: &Origin,
+        source: SharedSource,
+    ) -> Result<Arc<Layer>, Error> {
+        let Origin::Declared(declaration) = origin else {
+            return Ok(self.layer(id, origin.options(), source));
+        };
+        let style = declaration.style.clone();
+        // Checking a style may read the source, which a layer without one is spared.
+        if style.first_refused(|_| false).is_some() {
+            source.check(&style).map_err(|error| error.behind(UNSUITABLE_STYLE))?;
+        }
+        Ok(Arc::new(Layer { style, ..Layer::new(id, origin.options(), source) }))
+    }
+
+    /// A layer with the style and the titles that the store has for its id.
     fn layer(&self, id: &str, options: LayerOptions, source: SharedSource) -> Arc<Layer> {
         let saved = self.store().read_style(id).map(|json| {
             Parameters::from_json(&json).and_then(|style| source.check(&style).map(|()| style))
@@ -173,29 +243,32 @@ impl Catalog {
             );
             None
         });
+        let options = self.saved_patch(id).apply(options);
         Arc::new(Layer { style: style.unwrap_or_default(), ..Layer::new(id, options, source) })
     }
 
     /// Rebuilds the composite layers that depend on `id`, or all of them for `None`.
     fn rebuild_from(&self, id: Option<&str>) {
+        self.rebuild(id.map(|id| HashSet::from([id.to_owned()])));
+    }
+
+    /// Rebuilds the composite layers that depend on any of `ids`, or all of them for `None`.
+    fn rebuild(&self, ids: Option<HashSet<String>>) {
         self.unsaved.write().clear();
-        let mut changed: HashSet<_> = id.map(str::to_owned).into_iter().collect();
+        let (is_all, mut changed) = (ids.is_none(), ids.unwrap_or_default());
         for rank in Rank::COMPOSITE {
             let is_affected = |entry: &Entry| {
                 entry.rank() == rank
-                    && (id.is_none()
-                        || entry.members().iter().any(|member| changed.contains(*member)))
+                    && (is_all || entry.members().iter().any(|member| changed.contains(*member)))
             };
             let affected: Vec<_> = (self.entries.read().iter())
                 .filter(|(_, entry)| is_affected(entry))
                 .map(|(id, entry)| (id.clone(), entry.origin.clone()))
                 .collect();
             for (id, origin) in affected {
-                if let Origin::Stored(Some(record)) = &origin {
-                    let layer = self.open_record(&id, record);
-                    self.entries.write().insert(id.clone(), Entry::new(origin, layer));
-                    changed.insert(id);
-                }
+                let layer = self.open_from(&id, &origin, |member| self.entry(member));
+                self.entries.write().insert(id.clone(), Entry::new(origin, layer));
+                changed.insert(id);
             }
         }
     }

@@ -1,5 +1,6 @@
 //! Opens the source that a record describes.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use tilery_decode::Source;
@@ -7,7 +8,7 @@ use tilery_geo::Crs;
 use tilery_postgis::is_database_url;
 use tilery_remote::{Allowed, Object, block_on};
 
-use super::entry::{Entry, Origin};
+use super::entry::{Entry, Origin, local_path_of};
 use super::in_place::InPlace;
 use super::unknown_layer;
 use crate::Error;
@@ -28,28 +29,42 @@ pub(super) struct Opener {
 }
 
 impl Opener {
-    /// Opens a record's source, looking up its member layers with `member`. Blocks.
+    /// Opens a source, looking up its member layers with `member`. Blocks.
     pub(super) fn open(
         &self,
-        record: &Record,
+        origin: &Origin,
         member: &dyn Fn(&str) -> Result<Arc<Layer>, Error>,
     ) -> Result<SharedSource, Error> {
+        let Some(record) = origin.record() else {
+            return match origin {
+                Origin::InPlace(file) => self.open_in_place(file),
+                _ => Err(Error::Unusable("its stored record is damaged".into())),
+            };
+        };
+        let files = &*self.files_for(origin)?;
+        if let Some(folder) = local_path_of(record) {
+            files.follow_if_allowed(&folder);
+        }
         let upload = &|upload: &UploadedFile| self.upload(upload, &record.options);
-        record.content.definition().open(&OpenContext {
-            files: &self.files,
-            options: &record.options,
-            member,
-            upload,
-        })
+        let context = OpenContext { files, options: &record.options, member, upload };
+        record.content.definition().open(&context)
     }
 
     /// Opens a source that has no member layers.
     pub(super) fn open_origin(&self, origin: &Origin) -> Result<SharedSource, Error> {
-        match origin {
-            Origin::InPlace(file) => self.open_in_place(file),
-            Origin::Stored(Some(record)) => self.open(record, &|id| Err(unknown_layer(id))),
-            Origin::Stored(None) => Err(Error::Unusable("its stored record is damaged".into())),
-        }
+        self.open(origin, &|id| Err(unknown_layer(id)))
+    }
+
+    /// The opener that may read what an origin names.
+    fn files_for(&self, origin: &Origin) -> Result<Cow<'_, FileOpener>, Error> {
+        let Origin::Declared(declaration) = origin else { return Ok(Cow::Borrowed(&self.files)) };
+        let urls = declaration.record.content.urls();
+        self.files.for_declared(&urls, &declaration.allow).map(Cow::Owned)
+    }
+
+    /// Makes a new definition see its folder as that is now, even if it is followed already. Blocks.
+    pub(super) fn look_again(&self, record: &Record) {
+        local_path_of(record).inspect(|folder| self.files.watcher.look_again(folder));
     }
 
     /// Opens a local or remote file that is served in place.
@@ -75,7 +90,8 @@ impl Opener {
 
     /// Opens the current version of a layer's file, if that is remote or in the shared store.
     pub(crate) async fn proxy(&self, entry: &Entry) -> Result<Option<RemoteProxy>, Error> {
-        let files = &self.files.remote;
+        let opener = self.files_for(&entry.origin)?;
+        let files = &opener.remote;
         let (remote, location, allowed) = match (&entry.origin, entry.content()) {
             (Origin::InPlace(file), _) if let Some(location) = &file.location => {
                 (&files.remote, location.clone(), files.allowed.and(location))

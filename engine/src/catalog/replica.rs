@@ -65,7 +65,7 @@ impl Catalog {
             self.entries
                 .read()
                 .get(id)
-                .is_some_and(|entry| matches!(entry.origin, Origin::InPlace(_)))
+                .is_some_and(|entry| !matches!(entry.origin, Origin::Stored(_)))
         };
         let rewritten =
             changed.iter().filter(|(kind, id)| *kind == DocumentKind::Record && !is_hidden(id));
@@ -73,6 +73,8 @@ impl Catalog {
         let mut entries: Vec<_> = rewritten.map(|(_, id)| (id, entry(id))).collect();
         wait_for(entries.iter().filter_map(|(_, entry)| entry.as_ref()), SWITCH_TIMEOUT);
         let _writing = self.writing.lock();
+        // A reload may have declared one of the ids meanwhile.
+        entries.retain(|(id, _)| !is_hidden(id));
         // Members are installed before the layers that use them, and removals come last.
         entries.sort_by_key(|(_, entry)| {
             entry.as_ref().map_or((true, Rank::File), |entry| (false, entry.rank()))
@@ -86,10 +88,10 @@ impl Catalog {
             };
             self.install(id, entry.map(ready));
         }
-        for (_, id) in changed.iter().filter(|(kind, _)| *kind == DocumentKind::Style) {
-            if let Ok(old) = self.get(id) {
-                let layer = self.layer(id, old.options.clone(), old.source.clone());
-                self.entries.write().entry(id.clone()).and_modify(|entry| entry.layer = Ok(layer));
+        for (_, id) in changed.iter().filter(|(kind, _)| *kind != DocumentKind::Record) {
+            if let Some(Entry { origin, layer: Ok(old), .. }) = self.entry(id) {
+                let layer = self.layer_from(id, &origin, old.source.clone());
+                self.entries.write().entry(id.clone()).and_modify(|entry| entry.layer = layer);
             }
         }
         self.rebuild_after(changed.iter().map(|(_, id)| id.as_str()));

@@ -1,21 +1,47 @@
 //! Resolves a command's source argument to a layer.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use tilery_config::Settings;
+use tempfile::TempDir;
+use tilery_config::{Sensitive, Settings};
 use tilery_postgis::is_database_url;
 
 use super::database_in_place::table_path;
+use super::declaration::{Declarations, read_all};
 use super::entry::{Entry, Origin};
 use super::naming::id_of;
 use super::{Catalog, unknown_layer};
 use crate::Error;
-use crate::layer::{Layer, Rank, RasterLayer, Record, check_id, layer_source};
-use crate::source::{LayerOptions, is_remote, name_of};
+use crate::demo::{has_demo_files, write_demo};
+use crate::layer::{Layer, Rank, RasterLayer, check_id, layer_source};
+use crate::source::{DEMO, LayerOptions, is_remote, name_of};
+
+/// The layers of the settings, which a command opens only when they are needed.
+#[derive(Debug, Default)]
+pub(super) struct Unloaded {
+    pub(super) declared: Declarations,
+    paths: Vec<PathBuf>,
+    urls: Vec<Sensitive>,
+    has_demo: bool,
+    /// Set once the files in place have their entries, with the demo's folder if the store has none.
+    in_place: OnceLock<Result<Option<TempDir>, Error>>,
+}
+
+impl Unloaded {
+    pub(super) fn new(settings: &Settings) -> Result<Self, Error> {
+        Ok(Self {
+            declared: read_all(&settings.layers)?,
+            paths: settings.paths.clone(),
+            urls: settings.urls.clone(),
+            has_demo: settings.demo,
+            in_place: OnceLock::new(),
+        })
+    }
+}
 
 impl Catalog {
-    /// Opens a file or a URL, a folder or a prefix as a mosaic, a stored layer of any kind, or a
+    /// Opens a file or a URL, a folder or a prefix as a mosaic, a declared or stored layer of any kind, or a
     /// comma-separated list of those as a stack.
     pub(super) fn open_named(
         &self,
@@ -26,7 +52,12 @@ impl Catalog {
         // A stored layer wins over a folder, which may be an earlier output named after the layer.
         let is_stored = !source.is_file() && self.load(&name, None);
         if is_stored {
-            self.get(&name)
+            self.get(&name).map_err(|error| match (self.declaration(&name), self.entry(&name)) {
+                (Some(declaration), Some(Entry { layer: Err(cause), .. })) => {
+                    Error::Unusable(declaration.explain(&cause))
+                }
+                _ => error,
+            })
         } else if is_remote(&name) {
             self.open_url(&name, options)
         } else if source.exists() {
@@ -45,7 +76,7 @@ impl Catalog {
         } else {
             let folder = self.store().name();
             Err(Error::NotFound(format!(
-                "\"{name}\" is neither a file, a folder nor a layer stored in {folder}"
+                "\"{name}\" is neither a file, a folder nor a layer stored in {folder} or declared in --config"
             )))
         }
     }
@@ -67,27 +98,47 @@ impl Catalog {
         Ok(Arc::new(Layer::new(&id_of(&name_of(&location)), options.clone(), opened)))
     }
 
-    /// The record of `id`, which may be any string.
-    fn record(&self, id: &str) -> Option<Result<Record, Error>> {
-        check_id(id).ok().and_then(|()| self.store().record(id))
+    /// The declaration or the record of `id`, which may be any string.
+    fn origin(&self, id: &str) -> Option<Result<Origin, Error>> {
+        if let Some(declaration) = self.unloaded.declared.get(id) {
+            return Some(Ok(Origin::Declared(Arc::clone(declaration))));
+        }
+        let record = check_id(id).ok().and_then(|()| self.store().record(id))?;
+        Some(record.map(|record| Origin::Stored(Some(record))))
     }
 
-    /// Loads a stored layer and its members, and returns whether it exists. The members of a layer
-    /// that does not rank below `parent` are not loaded, which stops cycles.
-    fn load(&self, id: &str, parent: Option<Rank>) -> bool {
+    /// Loads a declared or stored layer and its members, and returns whether it exists. The members of a
+    /// layer that does not rank below `parent` are not loaded, which stops cycles.
+    pub(super) fn load(&self, id: &str, parent: Option<Rank>) -> bool {
         if self.entries.read().contains_key(id) {
             return true;
         }
-        let Some(record) = self.record(id) else {
+        let Some(mut origin) = self.origin(id) else {
             return false;
         };
-        let mut entry = Entry::new(Origin::Stored(record.clone().ok()), Err(unknown_layer(id)));
+        let known = origin.clone().unwrap_or(Origin::Stored(None));
+        let mut entry = Entry::new(known, Err(unknown_layer(id)));
         for member in entry.members().into_iter().filter(|_| entry.rank().fits_in(parent)) {
-            self.load(member, Some(entry.rank()));
+            if !self.load(member, Some(entry.rank())) {
+                origin = self.load_in_place().and(origin);
+            }
         }
-        entry.layer = record.and_then(|record| self.open_record(id, &record));
+        entry.layer = origin.and_then(|origin| self.open_from(id, &origin, |id| self.entry(id)));
         self.entries.write().insert(id.into(), entry);
         true
+    }
+
+    /// Opens the files that the settings serve in place, under the ids that a server would give them.
+    pub(super) fn load_in_place(&self) -> Result<(), Error> {
+        let Unloaded { paths, urls, has_demo, in_place, .. } = &self.unloaded;
+        let load = || {
+            let stored = self.store().root().join(DEMO);
+            let scratch = (*has_demo && !has_demo_files(&stored)).then(TempDir::new).transpose()?;
+            let folder = scratch.as_ref().map_or(&*stored, TempDir::path);
+            let demo = if *has_demo { write_demo(folder)? } else { Vec::new() };
+            self.add_in_place(&[&paths[..], &demo].concat(), urls).map(|()| scratch)
+        };
+        in_place.get_or_init(load).as_ref().map(drop).map_err(Error::clone)
     }
 }
 
@@ -100,11 +151,14 @@ pub(crate) fn open_single(
     let catalog = Catalog::for_command(settings)?;
     let id = source.to_string_lossy();
     if !is_remote(&id) && !source.is_file() {
-        let record = catalog.record(&id).ok_or_else(|| {
+        let origin = catalog.origin(&id).ok_or_else(|| {
             let folder = catalog.store().name();
-            Error::NotFound(format!("\"{id}\" is neither a file nor a layer stored in {folder}"))
+            Error::NotFound(format!(
+                "\"{id}\" is neither a file nor a layer stored in {folder} or declared in --config"
+            ))
         })?;
-        if !matches!(record?.content.definition().rank(), Rank::File | Rank::Join | Rank::Summary) {
+        let rank = origin?.record().map(|record| record.content.definition().rank());
+        if !matches!(rank, Some(Rank::File | Rank::Join | Rank::Summary)) {
             let cause = "is made of other layers; name a file or an uploaded layer";
             return Err(Error::BadParameter(format!("\"{id}\" {cause}")));
         }

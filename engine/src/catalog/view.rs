@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tilery_config::Right;
 
-use super::entry::Entry;
+use super::entry::{Entry, Lineage};
 use super::scope::Scope;
 use super::{LiveCatalog, unknown_layer};
 use crate::Error;
@@ -261,6 +261,19 @@ impl CatalogView {
     ) -> Result<Arc<Layer>, Error> {
         self.check_write(id)?;
         self.live().set_style(id, json, if_exists).await
+    }
+
+    /// Changes a layer's title and attribution, durably, by a JSON merge patch.
+    pub async fn patch(&self, id: &str, json: &[u8]) -> Result<Arc<Layer>, Error> {
+        self.check_write(id)?;
+        self.live().patch(id, json).await
+    }
+
+    /// Where the layer with this id comes from.
+    pub fn lineage(&self, id: &str) -> Lineage {
+        let entries = self.live().catalog.entries.read();
+        let entry = entries.get(id).filter(|_| self.scope().allows(Right::Tiles, id, &entries));
+        entry.map(Entry::lineage).unwrap_or_default()
     }
 
     /// Replaces the message of a conflict that may name a hidden layer which is made of `id`.

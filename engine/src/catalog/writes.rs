@@ -15,7 +15,7 @@ use crate::params::Parameters;
 use crate::source::{Dataset, LayerOptions, UploadedFile};
 use crate::store::{DocumentKind, IfExists, Upload};
 
-/// The result of storing or reopening a layer.
+/// The result of storing a layer.
 pub(super) struct Change {
     pub(super) layer: Arc<Layer>,
     pub(super) created: bool,
@@ -54,12 +54,21 @@ impl Catalog {
     }
 
     fn check_writable(&self, id: &str) -> Result<(), Error> {
+        self.check_undeclared(id)?;
         match self.entries.read().get(id).map(|entry| &entry.origin) {
             Some(Origin::InPlace(_)) => Err(Error::Conflict(format!(
                 "\"{id}\" is a file served in place, which Tilery never changes; use another id"
             ))),
             _ => Ok(()),
         }
+    }
+
+    pub(super) fn check_undeclared(&self, id: &str) -> Result<(), Error> {
+        self.declaration(id).map_or(Ok(()), |_| {
+            Err(Error::Conflict(format!(
+                "\"{id}\" is declared in the server's settings file; change it there, and reload"
+            )))
+        })
     }
 
     /// Stores a request's body as a layer: a definition, or a file. A raster must first pass `verify`.
@@ -73,6 +82,7 @@ impl Catalog {
     ) -> Result<Change, Error> {
         if let Some(record) = read_definition(upload.path(), &options)? {
             check_files(&record, scope)?;
+            self.opener.look_again(&record);
             self.await_layers(&record.content.definition().members())?;
             let readable = |member: &str| {
                 let entries = self.entries.read();
@@ -115,11 +125,13 @@ impl Catalog {
         deadline: Option<Instant>,
     ) -> Result<Change, Error> {
         let _guard = self.begin_write()?;
+        // A file or a declared layer may have taken the id during the upload.
+        self.check_writable(id)?;
         let store = self.store();
         let created = !self.entries.read().contains_key(id);
         if_exists.check(!created, DocumentKind::Record, id)?;
         if created {
-            store.remove_style(id)?;
+            store.remove_appearance(id)?;
         }
         let mut entry = Entry::new(
             Origin::Stored(Some(record.clone())),
@@ -129,12 +141,16 @@ impl Catalog {
             // A member may have been replaced since the definition was checked.
             entry.layer = self.open_record(id, record);
         }
-        let layer = entry.layer.clone()?;
+        let mut layer = entry.layer.clone()?;
         self.check_dependents(id, &entry)?;
         if deadline.is_some_and(|deadline| deadline < Instant::now()) {
             return Err(Error::Remote("the shared store is too slow; nothing was changed".into()));
         }
         store.write_record(id, record, if_exists)?;
+        if self.unpatch(id, &record.options) {
+            layer = self.layer(id, record.options.clone(), layer.source.clone());
+            entry.layer = Ok(Arc::clone(&layer));
+        }
         let old = self.entries.write().insert(id.into(), entry);
         self.rebuild_from(Some(id));
         Ok(Change { layer, created, retired: old.and_then(|old| self.retire(old)) })
@@ -184,6 +200,7 @@ impl Catalog {
         if_exists: IfExists,
     ) -> Result<Arc<Layer>, Error> {
         let _guard = self.begin_write()?;
+        self.check_undeclared(id)?;
         let old = self.get(id)?;
         old.source.check(&style)?;
         self.store().write_style(id, &style.to_json(), if_exists)?;
@@ -211,9 +228,8 @@ impl Catalog {
                 .map(|(user, dependent)| (user.clone(), dependent.clone()))
                 .collect();
             for (user, dependent) in users {
-                let Origin::Stored(Some(record)) = &dependent.origin else { continue };
                 let member = |id: &str| changed.get(id).cloned().or_else(|| self.entry(id));
-                match self.open_with(&user, record, member) {
+                match self.open_from(&user, &dependent.origin, member) {
                     // A dependent that is already broken must not block its own repair.
                     Err(cause) if dependent.layer.is_ok() || entry.rank() >= rank => {
                         return Err(Error::Conflict(format!(

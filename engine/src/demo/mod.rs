@@ -21,20 +21,26 @@ use crate::store::write_durably;
 const EPSG: u32 = 32626;
 const NORTH_WEST: (f64, f64) = (400_000.0, 3_900_000.0);
 
+const FILES: [&str; 8] = [
+    "terrain.tif",
+    "imagery.tif",
+    "landcover.tif",
+    "districts.fgb",
+    "roads.fgb",
+    "towns.fgb",
+    "weather.nc",
+    "series.json",
+];
+
+/// Whether a folder holds all the demo's files.
+pub(crate) fn has_demo_files(folder: &Path) -> bool {
+    FILES.iter().all(|name| folder.join(name).exists())
+}
+
 /// Writes the demo's files unless they exist, and returns their paths.
 pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let paths = [
-        "terrain.tif",
-        "imagery.tif",
-        "landcover.tif",
-        "districts.fgb",
-        "roads.fgb",
-        "towns.fgb",
-        "weather.nc",
-        "series.json",
-    ]
-    .map(|name| folder.join(name));
-    if paths.iter().all(|path| path.exists()) {
+    let paths = FILES.map(|name| folder.join(name));
+    if has_demo_files(folder) {
         return Ok(paths.into());
     }
     std::fs::create_dir_all(folder)?;

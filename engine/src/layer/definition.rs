@@ -51,6 +51,24 @@ impl Content {
             Self::Summary(definition) => definition,
         }
     }
+
+    /// Every path and URL that the definition names.
+    pub(crate) fn urls(&self) -> Vec<&str> {
+        match self {
+            Self::Bands(bands) => bands.urls().collect(),
+            other => other.definition().url().into_iter().collect(),
+        }
+    }
+
+    /// Like [`Self::urls`], to make the paths absolute.
+    pub(crate) fn urls_mut(&mut self) -> Vec<&mut String> {
+        match self {
+            Self::Source(source) => vec![&mut source.url],
+            Self::Mosaic(mosaic) => mosaic.url.iter_mut().collect(),
+            Self::Bands(bands) => bands.urls_mut(),
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// A layer that is made of files or of other layers. An overlay may also have overlay parameters.
@@ -126,6 +144,20 @@ pub(crate) fn read_definition(
         ))
     };
     let json = decode_utf8(&bytes).map_err(|cause| unusable(&cause))?;
+    parse_with(&json, options, &unusable).map(Some)
+}
+
+/// Parses JSON that is known to be meant as a definition.
+pub(crate) fn parse_definition(json: &str, options: &LayerOptions) -> Result<Record, Error> {
+    parse_with(json, options, &|cause| Error::Unusable(cause.to_string()))
+}
+
+/// `unusable` makes the error for a malformed definition.
+fn parse_with(
+    json: &str,
+    options: &LayerOptions,
+    unusable: &dyn Fn(&dyn std::fmt::Display) -> Error,
+) -> Result<Record, Error> {
     let Definition {
         kind,
         url,
@@ -142,7 +174,7 @@ pub(crate) fn read_definition(
         title,
         attribution,
         rest,
-    } = serde_json::from_str(&json).map_err(|error| unusable(&error))?;
+    } = serde_json::from_str(json).map_err(|error| unusable(&error))?;
     let is_known = |key: &str| match &*kind {
         "Overlay" => FOR_OVERLAYS.contains(&key),
         other => matches!(other, "Join" | "Summary"),
@@ -190,7 +222,7 @@ pub(crate) fn read_definition(
         (other, _) => return Err(unusable(&format_args!("its type is \"{other}\""))),
     };
     let overrides = options.clone();
-    Ok(Some(Record {
+    Ok(Record {
         content,
         options: LayerOptions {
             crs: overrides.crs.or(crs),
@@ -200,7 +232,7 @@ pub(crate) fn read_definition(
             title: overrides.title.or(title),
             attribution: overrides.attribution.or(attribution),
         },
-    }))
+    })
 }
 
 /// Whether a JSON object is meant as a definition, and not as GeoJSON, STAC or the like.

@@ -29,7 +29,7 @@ impl LayerDefinition for SourceDefinition {
     fn open(&self, context: &OpenContext<'_>) -> Result<SharedSource, Error> {
         let (files, url) = (context.files, &self.url);
         if is_database_url(url) {
-            let (table, _) = files.named_table(&files.databases.permit(url)?, context.options)?;
+            let (table, _) = files.named_table(&files.database_address(url)?, context.options)?;
             return Ok(layer_source(table));
         }
         files.open(url, context.options).map(layer_source)

@@ -29,7 +29,7 @@ use tilery_geo::TileGrid;
 
 use self::archive::only_stored_tiles;
 pub use self::definition::Definition;
-pub(crate) use self::definition::{Content, read_definition};
+pub(crate) use self::definition::{Content, parse_definition, read_definition};
 pub(crate) use self::extent::Extent;
 pub(crate) use self::feature_table::TableLayer;
 pub(crate) use self::file::{SourceDefinition, layer_source};

@@ -9,7 +9,7 @@ use tilery_cubes::{Cube, CubeFormat};
 use tilery_decode::{RasterFormat, Vrt};
 use tilery_vector::without_gz;
 
-fn has_extension(path: &Path, known: &[&str]) -> bool {
+pub(super) fn has_extension(path: &Path, known: &[&str]) -> bool {
     path.extension()
         .is_some_and(|extension| known.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
@@ -65,15 +65,24 @@ pub(crate) fn find_files(
     skipped: &Path,
     is_wanted: fn(&Path) -> bool,
 ) -> io::Result<Vec<PathBuf>> {
-    let (mut files, mut waiting) = (Vec::new(), vec![folder.to_owned()]);
     // Symbolic links may form a cycle.
     let mut seen: HashSet<_> = skipped.canonicalize().into_iter().collect();
     seen.remove(&folder.canonicalize()?);
+    walk(folder, is_wanted, &mut |_, real| seen.insert(real.to_owned()))
+}
+
+/// Like [`find_files`], for the folders that `enters` accepts by their paths without and with links resolved.
+pub(super) fn walk(
+    folder: &Path,
+    is_wanted: fn(&Path) -> bool,
+    enters: &mut dyn FnMut(&Path, &Path) -> bool,
+) -> io::Result<Vec<PathBuf>> {
+    let (mut files, mut waiting) = (Vec::new(), vec![folder.to_owned()]);
     let wants_stores = is_wanted(Path::new("any.zarr"));
     while let Some(current) = waiting.pop() {
         let entries = match current
             .canonicalize()
-            .and_then(|real| seen.insert(real).then(|| current.read_dir()).transpose())
+            .and_then(|real| enters(&current, &real).then(|| current.read_dir()).transpose())
         {
             Ok(entries) => entries,
             Err(error) if current == folder => return Err(error),

@@ -3,10 +3,13 @@
 mod archive;
 mod data_folder;
 mod database;
+mod declared;
 mod discovery;
+mod folders;
 mod format;
 mod linked;
 mod open;
+mod open_folder;
 mod options;
 mod plain_table;
 mod raster;
@@ -22,12 +25,13 @@ use tilery_decode::Source;
 pub(crate) use self::archive::{TileArchive, archive_tms};
 pub(crate) use self::data_folder::{DEMO, DERIVED, DataFolder};
 pub(crate) use self::discovery::{
-    find_files, is_cube_name, is_data_name, is_raster_name, is_zarr_store, keep_allowed_folders,
+    is_cube_name, is_data_name, is_raster_name, is_zarr_store, keep_allowed_folders,
 };
+pub(crate) use self::folders::{FolderListing, describe_contents};
 pub(crate) use self::format::{FileFormat, read_signature};
 
 pub(crate) use self::linked::Version;
-pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed};
+pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed, local_path};
 pub use self::options::LayerOptions;
 pub(crate) use self::raster::parse_datetime;
 pub(crate) use self::raster::{

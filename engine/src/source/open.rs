@@ -1,11 +1,8 @@
-//! Opens local files and folders, within what the operator allows.
+//! Opens local files, within what the operator allows.
 
-use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tilery_config::{AllowedPaths, Budget, Limits, Settings};
 use tilery_cubes::{ChunkCache, Cube};
@@ -18,13 +15,11 @@ use tilery_vector::{ReadOptions, WkbDecoder};
 use super::FileSource;
 use super::archive::TileArchive;
 use super::data_folder::{DEMO, DERIVED, DataFolder};
-use super::discovery::{is_raster_name, keep_allowed_folders};
+use super::folders::FolderWatcher;
 use super::format::{FileFormat, read_signature};
 use super::linked::CatalogUse;
 use super::options::LayerOptions;
-use super::raster::{
-    ChangeCheck, Dataset, Folder, FolderListing, FolderRoot, OpenFiles, PackedRasters, RasterSource,
-};
+use super::raster::{Dataset, OpenFiles, PackedRasters};
 use super::remote::{RemoteFiles, is_remote};
 use super::vector::VectorSource;
 use crate::Error;
@@ -46,6 +41,9 @@ pub(crate) struct FileOpener {
     pub(crate) chunks: Arc<ChunkCache>,
     /// Decodes columns of WKB, once a GPU is open.
     pub(crate) wkb_decoder: Arc<OnceLock<Arc<dyn WkbDecoder>>>,
+    pub(crate) watcher: Arc<FolderWatcher>,
+    /// Whether this belongs to a layer that the settings file declares.
+    pub(crate) is_declared: bool,
     /// Whether this belongs to a command, which only reads the store.
     pub(crate) is_for_command: bool,
     /// How many catalogs and VRTs lie between the layer and the files that this opens.
@@ -104,6 +102,8 @@ impl FileOpener {
         let allowed = AllowedPaths::new(allowed);
         remote.remote.keep_copies_in(folder.root.join(DERIVED));
         Self {
+            watcher: Arc::new(FolderWatcher::new(&folder.root)),
+            is_declared: false,
             folder,
             remote,
             databases: Arc::new(databases),
@@ -364,87 +364,9 @@ impl FileOpener {
             ))),
         }
     }
-
-    /// Opens the rasters in a local folder or zip as a mosaic, or else its cubes as one, if `--allow`
-    /// allows it.
-    pub(crate) fn folder_mosaic(
-        &self,
-        url: &str,
-        crs: Option<&Crs>,
-    ) -> Result<Arc<RasterSource>, Error> {
-        self.permit(url)?;
-        // Links stay in the path, so that listing it again follows one that was repointed.
-        let folder = &std::path::absolute(local_path(url))?;
-        let (listing, stamped) = FolderListing::of(folder, &self.folder.root)
-            .map_err(|error| Error::Unusable(format!("the folder cannot be listed: {error}")))?;
-        let mut paths: Vec<_> = stamped.iter().map(|(path, _)| path.clone()).collect();
-        keep_allowed_folders(&mut paths, &self.allowed);
-        let mut allowed = paths.iter().peekable();
-        let (plain, packed): (Vec<_>, Vec<_>) = (stamped.iter())
-            .filter(|(path, _)| {
-                allowed.next_if(|kept| kept.as_os_str() == path.as_os_str()).is_some()
-            })
-            .partition(|(path, _)| is_raster_name(path));
-        let name = |path: &Path| path.strip_prefix(folder).unwrap_or(path).display().to_string();
-        // A name that is not UTF-8 cannot be stored, so its file stays open.
-        let (listed, unlisted): (Vec<&(PathBuf, u128)>, Vec<_>) =
-            plain.iter().partition(|(path, _)| path.to_str().is_some());
-        let open = |(path, _): &&(PathBuf, u128)| {
-            let source = self.source(path, &self.allowed);
-            let dataset = source.and_then(|source| self.raster_in_place(&source, crs.cloned()));
-            (name(path), dataset.map_err(unreadable))
-        };
-        let mut others: Vec<_> = unlisted.par_iter().map(open).collect();
-        let loose = plain
-            .iter()
-            .filter(|_| !packed.is_empty())
-            .filter_map(|(path, _)| path.file_name())
-            .collect();
-        let members =
-            |(path, _): &&(PathBuf, u128)| self.packed_members((path, &name(path)), &loose, crs);
-        others.par_extend(packed.par_iter().flat_map_iter(members));
-        let listed: Vec<_> =
-            listed.iter().map(|(path, stamp)| (name(path), Some(*stamp))).collect();
-        let root = FolderRoot::Local(folder.clone());
-        let found = Folder { root, crs: crs.cloned(), is_stale: Arc::default() };
-        let mut mosaic = match self.indexed_mosaic(found, &listed, others) {
-            Err(error) => return self.folder_cube(folder, crs)?.ok_or(error),
-            Ok(mosaic) => mosaic,
-        };
-        mosaic.changes.push(ChangeCheck(Box::new(move || listing.has_changed())));
-        Ok(Arc::new(mosaic))
-    }
-
-    /// Opens the rasters in a zip or gzip file for a mosaic, each with a name for messages. Those that
-    /// have a file name in `loose` are left out, since the user has unpacked them already.
-    fn packed_members(
-        &self,
-        (path, name): (&Path, &str),
-        loose: &HashSet<&OsStr>,
-        crs: Option<&Crs>,
-    ) -> Vec<(String, Result<Arc<Dataset>, Error>)> {
-        let list = |source| Ok(PackedRasters::open(&source, &read_signature(&source)?));
-        let mut packed = match self.source(path, &self.allowed).and_then(list) {
-            Ok(Some(packed)) => packed,
-            Ok(None) => return Vec::new(),
-            Err(error) => return vec![(name.into(), Err(unreadable(error)))],
-        };
-        let mut members = packed.rasters.clone();
-        members.retain(|member| {
-            Path::new(&member.path).file_name().is_none_or(|name| !loose.contains(name))
-        });
-        members
-            .iter()
-            .map(|member| {
-                let dataset =
-                    self.unpacked_raster(&mut packed, member, crs.cloned(), Provenance::InPlace);
-                (Path::new(name).join(&member.path).display().to_string(), dataset)
-            })
-            .collect()
-    }
 }
 
-pub(super) fn local_path(url: &str) -> &Path {
+pub(crate) fn local_path(url: &str) -> &Path {
     Path::new(url.strip_prefix("file://").unwrap_or(url))
 }
 

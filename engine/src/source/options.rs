@@ -6,7 +6,7 @@ use tilery_geo::Crs;
 use crate::Error;
 
 /// Options that supply or override what a layer's file says about itself.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, utoipa::IntoParams)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct LayerOptions {
     /// The CRS of a file that declares none.

@@ -110,7 +110,7 @@ impl Store {
         };
         for (name, path) in [self.files(LAYERS)?, self.files(STYLES)?].concat() {
             if let Some(id) = name.strip_prefix(DELETED).filter(|id| self.record(id).is_none()) {
-                self.remove_style(id).ok();
+                self.remove_appearance(id).ok();
             }
             name.starts_with(UNFINISHED).then(|| fs::remove_file(path));
         }

@@ -2,6 +2,7 @@
 //!
 //! A layer changes by one rename of its record, after every file that the record refers to is on disk.
 
+mod appearance;
 mod cleanup;
 mod durable;
 mod migration;
@@ -43,19 +44,34 @@ const FOLDERS: [&str; 4] = [LAYERS, STYLES, SOURCES, DERIVED];
 /// The prefix that a deleted layer's record has until its style is deleted too.
 const DELETED: &str = ".tmp-deleted-";
 
-/// The two JSON documents that a layer may have in the store.
+/// The JSON documents that a layer may have in the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum DocumentKind {
     Record,
     Style,
+    /// A title and an attribution that a client has changed.
+    Titles,
 }
 
 impl DocumentKind {
     fn folder(self) -> &'static str {
         match self {
             Self::Record => LAYERS,
-            Self::Style => STYLES,
+            // Each folder of a bucket costs a request a second.
+            Self::Style | Self::Titles => STYLES,
         }
+    }
+
+    /// What follows the layer's id in the document's name. No id has an `@`.
+    fn suffix(self) -> &'static str {
+        if self == Self::Titles { "@titles.json" } else { ".json" }
+    }
+
+    /// The kind and the layer's id of a document in a folder.
+    fn of_name<'a>(folder: &str, name: &'a str) -> Option<(Self, &'a str)> {
+        let kinds = [Self::Record, Self::Style, Self::Titles].into_iter();
+        let mut named = kinds.filter_map(|kind| Some((kind, name.strip_suffix(kind.suffix())?)));
+        named.find(|(kind, id)| kind.folder() == folder && check_id(id).is_ok())
     }
 }
 
@@ -242,7 +258,7 @@ impl Store {
         } else {
             self.remove(DocumentKind::Record, id)?;
         }
-        self.remove_style(id).ok();
+        self.remove_appearance(id).ok();
         // Without a tombstone, a file that outlives this process would be set aside, not deleted.
         match (&self.shared, upload) {
             (Some(shared), Some(file)) => drop(shared.add_tombstone(&file, id)),
@@ -286,44 +302,6 @@ impl Store {
         }
     }
 
-    /// The ids that have a saved style.
-    pub(crate) fn styled_ids(&self) -> Result<Vec<String>, Error> {
-        if let Some(shared) = &self.shared {
-            return Ok(shared
-                .documents(DocumentKind::Style)
-                .into_iter()
-                .map(|(id, _)| id)
-                .collect());
-        }
-        let names = self.files(STYLES)?.into_iter();
-        Ok(names.filter_map(|(name, _)| name.strip_suffix(".json").map(str::to_owned)).collect())
-    }
-
-    pub(crate) fn read_style(&self, id: &str) -> Option<Vec<u8>> {
-        match &self.shared {
-            Some(shared) => shared.read(DocumentKind::Style, id).map(Vec::from),
-            None => fs::read(self.json_path(DocumentKind::Style, id)).ok(),
-        }
-    }
-
-    pub(crate) fn write_style(
-        &self,
-        id: &str,
-        style: &serde_json::Value,
-        if_exists: IfExists,
-    ) -> Result<(), Error> {
-        if_exists.check(self.read_style(id).is_some(), DocumentKind::Style, id)?;
-        // An empty style is removed instead, which works on a full disk.
-        if style.as_object().is_some_and(serde_json::Map::is_empty) {
-            return self.remove_style(id);
-        }
-        self.write(DocumentKind::Style, id, format!("{style:#}").into(), if_exists)
-    }
-
-    pub(crate) fn remove_style(&self, id: &str) -> Result<(), Error> {
-        self.remove(DocumentKind::Style, id)
-    }
-
     /// Only a bucket enforces `if_exists` here. A local store has one process, whose catalog checks it.
     fn write(
         &self,
@@ -356,7 +334,7 @@ impl Store {
     }
 
     fn json_path(&self, kind: DocumentKind, id: &str) -> PathBuf {
-        self.root().join(kind.folder()).join(format!("{id}.json"))
+        self.root().join(kind.folder()).join(format!("{id}{}", kind.suffix()))
     }
 }
 
@@ -391,7 +369,7 @@ impl IfExists {
     pub(crate) fn check(self, exists: bool, kind: DocumentKind, id: &str) -> Result<(), Error> {
         let what = match kind {
             DocumentKind::Record => "a layer",
-            DocumentKind::Style => "a saved style for",
+            DocumentKind::Style | DocumentKind::Titles => "a saved style for",
         };
         match self {
             Self::Refuse if exists => Err(Error::Exists(format!(

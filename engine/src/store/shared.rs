@@ -134,12 +134,11 @@ impl SharedStore {
 
     fn pull_from(&self, bucket: &Bucket) -> Result<Vec<DocumentKey>, Error> {
         let (started, mut listed) = (Instant::now(), BTreeMap::new());
-        for kind in [DocumentKind::Record, DocumentKind::Style] {
-            for file in bucket.list(kind.folder()).map_err(shared_store_error)? {
-                let name =
-                    file.key.split_once('/').and_then(|(_, name)| name.strip_suffix(".json"));
-                let id = name.filter(|id| check_id(id).is_ok());
-                listed.extend(id.map(|id| ((kind, id.to_owned()), file.etag.clone())));
+        for folder in [LAYERS, STYLES] {
+            for file in bucket.list(folder).map_err(shared_store_error)? {
+                let name = file.key.split_once('/').map(|(_, name)| name);
+                let named = name.and_then(|name| DocumentKind::of_name(folder, name));
+                listed.extend(named.map(|(kind, id)| ((kind, id.to_owned()), file.etag.clone())));
             }
         }
         let to_fetch: Vec<DocumentKey> = {
@@ -232,7 +231,7 @@ impl SharedStore {
 }
 
 fn key((kind, id): &DocumentKey) -> String {
-    format!("{}/{id}.json", kind.folder())
+    format!("{}/{id}{}", kind.folder(), kind.suffix())
 }
 
 pub(super) fn source_key(file: &str) -> String {

@@ -1,5 +1,6 @@
 //! Commands and flags. Values stay strings here: `tilery-config` parses them as it parses the file's.
 
+pub(crate) mod check;
 mod command;
 pub(crate) mod completions;
 pub(crate) mod doctor;
@@ -7,6 +8,8 @@ pub(crate) mod export;
 mod limit_flags;
 pub(crate) mod overlay;
 pub(crate) mod rasterize;
+mod reload;
+pub(crate) mod schema;
 pub(crate) mod seed;
 pub(crate) mod serve;
 
@@ -36,7 +39,7 @@ const LOGGING: &str = "Logging";
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
-    /// A TOML file of settings, named as the flags are
+    /// A TOML file of settings, named as the flags are, and of layers and keys
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
     /// The back end that renders tiles; gpu refuses to start without one [default: auto]
@@ -95,6 +98,10 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Serve tiles over HTTP
     Serve(Box<Serve>),
+    /// Validate the settings and open their layers, without serving or changing the store
+    Check(Box<Serve>),
+    /// Print the JSON Schema of the settings file
+    Schema,
     /// Render all of a layer's tiles to a folder, an archive or object storage
     Seed(Box<seed::Seed>),
     /// Join the archives of a seeding run's shards
@@ -256,7 +263,7 @@ impl Cli {
         flags.extend(flags!(self; datum_grids, fonts));
         flags.extend(self.limits.0.iter().cloned());
         flags.extend(self.instance_metadata.then(|| ("instance_metadata", vec!["true".into()])));
-        if let Command::Serve(serve) = &self.command {
+        if let Command::Serve(serve) | Command::Check(serve) = &self.command {
             flags.extend(flags!(serve; shared_cache, shared_cache_ttl, sweep_after));
             flags.extend(flags!(serve; viewer_library, cors_origin, public_layers));
             flags.extend(flags!(serve; paths, listen, tile_cache, block_cache, geometry_cache, allow, grid, max_age, public_url, token, read_token));

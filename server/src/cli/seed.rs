@@ -17,9 +17,9 @@ const BAR: &str = "{wide_bar} {pos} of {len} tiles, {msg}{eta} left";
 
 #[derive(Debug, Args)]
 pub(crate) struct Seed {
-    /// A file or URL, a folder of rasters, the id of a stored layer, or a stack of those: dem,roads
+    /// A file or URL, a folder of rasters, the id of a stored or declared layer, or a stack of those: dem,roads
     source: PathBuf,
-    /// Where the tiles go. The same command resumes a run that was stopped
+    /// Where the tiles go. The same command resumes a run that was stopped, and another --zoom adds to it
     #[arg(long, value_name = "DIR|X.mbtiles|X.pmtiles|s3://...")]
     out: PathBuf,
     /// One zoom, or a range [default: the layer's]

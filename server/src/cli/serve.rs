@@ -15,9 +15,10 @@ use actix_web::http::Method;
 use actix_web::rt::net::TcpStream;
 use actix_web::rt::signal::unix::{SignalKind, signal};
 use actix_web::{App, FromRequest, web};
-use tilery_config::Settings;
+use tilery_config::{Settings, Sources};
 use tilery_engine::Scope;
 
+use super::reload::Hangups;
 use crate::http::access::{self, Writes};
 use crate::http::connection::Connection;
 use crate::http::{listener, pace};
@@ -33,7 +34,7 @@ const LINGER_SECONDS: u64 = 10;
 /// With at most this many layers, a sample tile URL is printed for each.
 const MAX_ANNOUNCED_LAYERS: usize = 8;
 
-pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
+pub(crate) fn run(settings: &Settings, sources: Sources) -> Result<(), Failure> {
     let cannot_listen = |error| {
         format!(
             "cannot listen on {}: {error}; choose another address with --listen",
@@ -42,7 +43,9 @@ pub(crate) fn run(settings: &Settings) -> Result<(), Failure> {
     };
     // Opening the layers can take a while, so a busy port is reported first.
     drop(TcpListener::bind(settings.listen).map_err(cannot_listen)?);
+    let hangups = Hangups::listen(settings)?;
     let state = Arc::new(State::open(settings)?);
+    hangups.reload_on_each(sources, &state)?;
     let (shared, timeout) = (Arc::clone(&state), client_timeout(settings));
     let workers = std::thread::available_parallelism().map_or(1, usize::from);
     let socket = listener::listen(settings.listen, timeout).map_err(cannot_listen)?;
@@ -126,12 +129,16 @@ fn announce(State { engine, settings, .. }: &State, address: SocketAddr) -> std:
     }
     let mut out = std::io::stdout().lock();
     writeln!(out, "Listening on http://{address}")?;
+    let root = settings.public_url.clone().unwrap_or_else(|| format!("http://{address}"));
+    if settings.public_url.is_some() {
+        writeln!(out, "Published at {root}/")?;
+    }
     for layer in layers
         .iter()
         .filter(|_| layers.len() <= MAX_ANNOUNCED_LAYERS)
         .filter_map(|(_, layer)| layer.as_ref().ok().filter(|layer| !layer.is_plain_table()))
     {
-        writeln!(out, "  http://{address}{}", routes::sample_tile_path(&layer.describe()))?;
+        writeln!(out, "  {root}{}", routes::sample_tile_path(&layer.describe()))?;
     }
     out.flush()
 }

@@ -9,8 +9,8 @@ use futures_util::StreamExt;
 use futures_util::future::join;
 use serde::Serialize;
 use tilery_engine::{
-    CatalogView, Definition, Error, IfExists, Layer, LayerDescription, LayerOptions, Query, Style,
-    Upload,
+    CatalogView, Definition, Error, IfExists, Layer, LayerDescription, LayerOptions, LayerPatch,
+    Lineage, Query, Style, Upload,
 };
 use utoipa::ToSchema;
 
@@ -20,7 +20,7 @@ use crate::http::problem::{Problem, ProblemDetails};
 
 /// An upload is written in chunks of about this size, while the next one arrives.
 const WRITE_BYTES: usize = 2 << 20;
-const MAX_STYLE: usize = 1 << 20;
+const MAX_DOCUMENT: usize = 1 << 20;
 /// The links that need the right `data`.
 const DATA_LINKS: [&str; 5] = ["statistics", "source", "features", "items", "vector-tiles"];
 
@@ -52,19 +52,26 @@ enum Listed {
     Served {
         #[serde(flatten)]
         description: Box<LayerDescription>,
+        #[serde(flatten)]
+        lineage: Lineage,
         links: Vec<Link>,
     },
     Broken {
         id: String,
         error: String,
+        #[serde(flatten)]
+        lineage: Lineage,
     },
 }
 
 impl Listed {
     /// The description, with links to what the caller may read.
     fn new(layer: &Layer, catalog: &CatalogView, base: &Base) -> Self {
-        let mut listed = Self::with_all_links(layer, base);
-        if let Self::Served { description, links } = &mut listed
+        let description = Box::new(layer.describe());
+        // An unsaved overlay's id may also be that of a listed layer, but its address is not.
+        let lineage = catalog.lineage(description.address.trim_start_matches("/layers/"));
+        let mut listed = Self::with_all_links(layer, (description, lineage), base);
+        if let Self::Served { description, links, .. } = &mut listed
             && !catalog.gives_data(layer)
         {
             description.remove_values();
@@ -73,8 +80,11 @@ impl Listed {
         listed
     }
 
-    fn with_all_links(layer: &Layer, base: &Base) -> Self {
-        let description = Box::new(layer.describe());
+    fn with_all_links(
+        layer: &Layer,
+        (description, lineage): (Box<LayerDescription>, Lineage),
+        base: &Base,
+    ) -> Self {
         let address = description.address.clone();
         let link = |rel, path: String| Link::new(rel, base.path_to(&path));
         let template =
@@ -89,7 +99,11 @@ impl Listed {
                 ("source", "/source"),
             ];
             let links = routes.map(|(rel, route)| link(rel, format!("{address}{route}")));
-            return Self::Served { description, links: links.into_iter().chain(items).collect() };
+            return Self::Served {
+                description,
+                lineage,
+                links: links.into_iter().chain(items).collect(),
+            };
         }
         let mut links = vec![
             link("self", address.clone()),
@@ -114,7 +128,7 @@ impl Listed {
         if layer.has_features() || description.extension == "mvt" {
             links.push(template("vector-tiles", "mvt"));
         }
-        Self::Served { description, links }
+        Self::Served { description, lineage, links }
     }
 }
 
@@ -131,7 +145,9 @@ pub(crate) fn sample_tile_path(description: &LayerDescription) -> String {
 pub(super) async fn list(catalog: CatalogView, base: Base) -> Reply {
     let layers = catalog.layers().into_iter().map(move |(id, layer)| match layer {
         Ok(layer) => Listed::new(&layer, &catalog, &base),
-        Err(error) => Listed::Broken { id, error: error.to_string() },
+        Err(error) => {
+            Listed::Broken { lineage: catalog.lineage(&id), id, error: error.to_string() }
+        }
     });
     Ok(HttpResponse::Ok().json(run_blocking(|| LayerList { layers: layers.collect() }).await?))
 }
@@ -243,6 +259,33 @@ async fn receive(
     Ok(upload)
 }
 
+/// Changes a layer's title and attribution.
+///
+/// On return the change is durable. A layer of the settings file cannot be changed.
+#[utoipa::path(
+    patch, path = "/layers/{id}", tag = "Layers", operation_id = "patch_layer",
+    request_body = LayerPatch,
+    responses((status = 200, description = "The new description", body = Listed)),
+)]
+pub(super) async fn patch(
+    request: &HttpRequest,
+    body: web::Payload,
+    state: &State,
+    id: &str,
+) -> Reply {
+    let catalog = state.catalog(request);
+    let layer = catalog.patch(id, &document(body, "a change").await?).await?;
+    describe(layer, catalog, state.base(request)).await
+}
+
+/// Receives a small JSON body, which `what` names.
+async fn document(body: web::Payload, what: &str) -> Result<web::Bytes, Problem> {
+    let too_large =
+        |_| Error::TooLarge(format!("{what} may have up to {} MiB", MAX_DOCUMENT >> 20));
+    let json = body.to_bytes_limited(MAX_DOCUMENT).await.map_err(too_large)?;
+    json.map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))
+}
+
 /// Deletes a layer.
 #[utoipa::path(
     delete, path = "/layers/{id}", tag = "Layers", operation_id = "delete_layer",
@@ -275,10 +318,7 @@ pub(super) async fn put_style(
     catalog: &CatalogView,
     id: &str,
 ) -> Reply {
-    let too_large = |_| Error::TooLarge(format!("a style may have up to {} MiB", MAX_STYLE >> 20));
-    let json = body.to_bytes_limited(MAX_STYLE).await.map_err(too_large)?;
-    let json =
-        json.map_err(|error| Problem::bad_request(format!("the body broke off: {error}")))?;
+    let json = document(body, "a style").await?;
     Ok(HttpResponse::Ok().json(catalog.set_style(id, &json, if_exists(request)).await?.style()))
 }
 

@@ -35,7 +35,7 @@ use tilery_engine::{CatalogView, Engine, Error, FeatureFormat, Layer, Query, Sco
 use tilery_seed::Jobs;
 
 pub(crate) use self::layers::sample_tile_path;
-use self::viewer::Viewer;
+pub(crate) use self::viewer::Viewer;
 use crate::http::access::{self, Need};
 use crate::http::address::{Base, prefix_of};
 use crate::http::keyring::{Access, Caller};
@@ -313,6 +313,9 @@ async fn answer(
         ("PUT", Route::Of(LayerRef::Layer(id), LayerRoute::Description)) => {
             layers::put(request, body, state, id).await
         }
+        ("PATCH", Route::Of(LayerRef::Layer(id), LayerRoute::Description)) => {
+            layers::patch(request, body, state, id).await
+        }
         ("DELETE", Route::Of(LayerRef::Layer(id), LayerRoute::Description)) => {
             layers::delete(catalog, id).await
         }
@@ -340,9 +343,10 @@ async fn answer(
         ("GET" | "HEAD", Route::Of(layer_ref, layer_route)) => {
             read(request, state, layer_ref, layer_route).await
         }
-        (_, Route::Of(LayerRef::Layer(_), LayerRoute::Description) | Route::Style(_)) => {
-            Err(Problem::wrong_method("GET, HEAD, OPTIONS, PUT, DELETE"))
+        (_, Route::Of(LayerRef::Layer(_), LayerRoute::Description)) => {
+            Err(Problem::wrong_method("GET, HEAD, OPTIONS, PUT, PATCH, DELETE"))
         }
+        (_, Route::Style(_)) => Err(Problem::wrong_method("GET, HEAD, OPTIONS, PUT, DELETE")),
         _ => Err(Problem::wrong_method(READS)),
     }
 }

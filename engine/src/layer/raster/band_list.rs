@@ -43,7 +43,11 @@ pub(crate) struct BandDefinition {
 }
 
 impl BandsDefinition {
-    fn urls(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn urls_mut(&mut self) -> Vec<&mut String> {
+        self.bands.values_mut().filter_map(|band| band.url.as_mut()).collect()
+    }
+
+    pub(crate) fn urls(&self) -> impl Iterator<Item = &str> {
         self.bands.values().filter_map(|band| band.url.as_deref())
     }
 }

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -20,56 +19,35 @@ use super::{RasterSource, check_member};
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::source::FileOpener;
-use crate::source::discovery::{find_files, may_hold_rasters};
+use crate::source::discovery::may_hold_rasters;
+use crate::source::folders::{FolderListing, FolderWatcher};
 
 /// A layer's description lists at most this many unusable files.
 const MAX_SKIPPED: usize = 100;
 
-/// A hash of the names, sizes and times of a local folder's rasters and their sidecars, to detect changes.
-#[derive(Debug)]
-pub(crate) struct FolderListing {
-    folder: PathBuf,
-    skipped: PathBuf,
-    state: blake3::Hash,
-}
-
-impl FolderListing {
-    /// Lists a folder except the subfolder `skipped`, or one zip. Also returns each raster's path, and a
-    /// hash of the sizes and times of it and its sidecars.
-    pub(crate) fn of(folder: &Path, skipped: &Path) -> io::Result<(Self, Vec<(PathBuf, u128)>)> {
-        let is_zip = folder.is_file()
-            && folder.extension().is_some_and(|end| end.eq_ignore_ascii_case("zip"));
-        let is_wanted =
-            |path: &Path| may_hold_rasters(path) || is_sidecar_name(&path.to_string_lossy());
-        let paths =
-            if is_zip { vec![folder.to_owned()] } else { find_files(folder, skipped, is_wanted)? };
-        let stamped = paths.into_par_iter().with_min_len(1024).map(|path| {
-            let stamp = path.metadata().map(|file| {
-                [file.len() as i64, file.ino() as i64, file.ctime(), file.ctime_nsec()]
-            });
-            let hash =
-                stamp_of(&path.to_string_lossy(), bytemuck::bytes_of(&stamp.unwrap_or_default()));
-            (path, hash)
-        });
-        let (mut rasters, sidecars): (Vec<_>, Vec<_>) =
-            stamped.partition(|(path, _)| may_hold_rasters(path));
-        let mut beside = HashMap::<_, u128>::new();
-        for (path, stamp) in &sidecars {
-            *beside.entry(family(path)).or_default() ^= stamp;
-        }
-        let mut hasher = blake3::Hasher::new();
-        for (path, stamp) in &mut rasters {
-            *stamp ^=
-                (!beside.is_empty()).then(|| beside.get(&family(path))).flatten().unwrap_or(&0);
-            hasher.update(&stamp.to_le_bytes());
-        }
-        let (folder, skipped) = (folder.to_owned(), skipped.to_owned());
-        Ok((Self { folder, skipped, state: hasher.finalize() }, rasters))
+/// Lists a local folder, or one zip. Also returns each raster's path, and a hash of the sizes and times
+/// of it and its sidecars.
+pub(crate) fn list_rasters(
+    watcher: &Arc<FolderWatcher>,
+    folder: &Path,
+) -> io::Result<(FolderListing, Vec<(PathBuf, u128)>)> {
+    let is_wanted =
+        |path: &Path| may_hold_rasters(path) || is_sidecar_name(&path.to_string_lossy());
+    let (listing, files) = FolderListing::of(watcher, folder, is_wanted)?;
+    let stamped = files.into_par_iter().with_min_len(1024).map(|(path, stamp)| {
+        let hash = stamp_of(&path.to_string_lossy(), bytemuck::bytes_of(&stamp.version));
+        (path, hash)
+    });
+    let (mut rasters, sidecars): (Vec<_>, Vec<_>) =
+        stamped.partition(|(path, _)| may_hold_rasters(path));
+    let mut beside = HashMap::<_, u128>::new();
+    for (path, stamp) in &sidecars {
+        *beside.entry(family(path)).or_default() ^= stamp;
     }
-
-    pub(crate) fn has_changed(&self) -> bool {
-        !Self::of(&self.folder, &self.skipped).is_ok_and(|(now, _)| now.state == self.state)
+    for (path, stamp) in rasters.iter_mut().filter(|_| !beside.is_empty()) {
+        *stamp ^= beside.get(&family(path)).unwrap_or(&0);
     }
+    Ok((listing, rasters))
 }
 
 /// A hash of a file's name and version. Those of a raster and its sidecars are joined by exclusive or.

@@ -145,8 +145,12 @@ impl FileOpener {
         folder: &Folder,
         names: &[&str],
     ) -> Result<Vec<Result<Arc<Dataset>, Error>>, Error> {
-        if matches!(folder.root, FolderRoot::Local(_)) {
-            return Ok(names.par_iter().map(|name| folder.open(self, name)).collect());
+        if let FolderRoot::Local(root) = &folder.root {
+            let open = |name: &&str| {
+                let opened = folder.open(self, name);
+                self.watcher.check_finished(&root.join(name)).and(opened)
+            };
+            return Ok(names.par_iter().map(open).collect());
         }
         // After one failure the other files are skipped, since each would wait as long to fail.
         let failure = OnceLock::new();

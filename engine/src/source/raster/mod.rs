@@ -43,7 +43,7 @@ pub(crate) use self::cube::{CubeSource, CubeVariable, DefaultRamp};
 pub(crate) use self::dataset::Dataset;
 pub use self::dimensions::{Dimension, DimensionKind};
 pub(crate) use self::files::{OpenFiles, SceneFile, of_scene};
-pub(crate) use self::folder_mosaic::{FolderListing, stamp_of};
+pub(crate) use self::folder_mosaic::{list_rasters, stamp_of};
 pub(crate) use self::items::CatalogOptions;
 pub(crate) use self::listed::{Folder, FolderRoot};
 pub(crate) use self::model::{

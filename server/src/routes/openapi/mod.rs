@@ -34,6 +34,7 @@ pub(super) const OLDER_MEDIA_TYPE: &str = "application/vnd.oai.openapi+json;vers
         layers::describe,
         layers::source,
         layers::put,
+        layers::patch,
         layers::delete,
         layers::style,
         layers::put_style,

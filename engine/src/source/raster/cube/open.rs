@@ -16,12 +16,10 @@ use super::variable::{CubeVariable, FileMaps};
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::period::Period;
-use crate::source::discovery::{
-    find_files, is_cube_name, is_raster_name, is_zarr_store, keep_allowed_folders,
-};
+use crate::source::discovery::{is_cube_name, is_raster_name, is_zarr_store, keep_allowed_folders};
 use crate::source::open::{Provenance, unreadable};
 use crate::source::remote::{Ownership, RemoteFile, Watch};
-use crate::source::{FileOpener, FileSource};
+use crate::source::{FileOpener, FileSource, FolderListing};
 
 /// A layer's description lists at most this many unusable files.
 const MAX_SKIPPED: usize = 100;
@@ -199,11 +197,9 @@ impl FileOpener {
         folder: &Path,
         crs: Option<&Crs>,
     ) -> Result<Option<Arc<RasterSource>>, Error> {
-        let (folder, store) = (std::path::absolute(folder)?, self.folder.root.clone());
-        let Some(listed) = list_cubes(&folder, &store) else { return Ok(None) };
-        let (mut paths, grids) = (listed.clone(), SharedGrids::default());
+        let (folder, grids) = (std::path::absolute(folder)?, SharedGrids::default());
+        let Some((listing, mut paths)) = self.list_cubes(&folder) else { return Ok(None) };
         keep_allowed_folders(&mut paths, &self.allowed);
-        let stamps: Vec<_> = listed.iter().map(|path| stamp(path)).collect();
         let read = |path: &PathBuf| {
             let cube = if path.is_dir() {
                 Cube::open_folder(path, Some(&self.allowed), &self.cube_options())
@@ -212,29 +208,26 @@ impl FileOpener {
                     .and_then(|file| Cube::open(&file, &self.cube_options()))
             };
             let name = path.strip_prefix(&folder).unwrap_or(path).display().to_string();
-            (name, CubeFile::read(cube, None, (crs, &grids)))
+            let file = CubeFile::read(cube, None, (crs, &grids));
+            (name, self.watcher.check_finished(path).and(file))
         };
         let mut rasters = self.cube_source(paths.par_iter().map(read).collect(), None)?;
         // A file that was left out, such as one still being written, may have become usable.
-        rasters.changes.push(ChangeCheck(Box::new(move || {
-            list_cubes(&folder, &store).as_ref() != Some(&listed)
-                || listed.iter().map(|path| stamp(path)).ne(stamps.iter().copied())
-        })));
+        let check = |listing: FolderListing| ChangeCheck(Box::new(move || listing.has_changed()));
+        rasters.changes.extend(listing.map(check));
         Ok(Some(Arc::new(rasters)))
     }
-}
 
-/// The cubes in a folder, unless it has none or has rasters.
-fn list_cubes(folder: &Path, skipped: &Path) -> Option<Vec<PathBuf>> {
-    if is_zarr_store(folder) {
-        return Some(vec![folder.to_owned()]);
+    /// The cubes in a folder, unless it has none or has rasters. A Zarr store is not listed.
+    fn list_cubes(&self, folder: &Path) -> Option<(Option<FolderListing>, Vec<PathBuf>)> {
+        if is_zarr_store(folder) {
+            return Some((None, vec![folder.to_owned()]));
+        }
+        let is_wanted = |path: &Path| is_cube_name(path) || is_raster_name(path);
+        let (listing, files) = FolderListing::of(&self.watcher, folder, is_wanted).ok()?;
+        let paths: Vec<_> = files.into_iter().map(|(path, _)| path).collect();
+        let has_only_cubes =
+            !paths.is_empty() && !paths.iter().any(|path| is_raster_name(path) || path == folder);
+        has_only_cubes.then_some((Some(listing), paths))
     }
-    let paths =
-        find_files(folder, skipped, |path| is_cube_name(path) || is_raster_name(path)).ok()?;
-    Some(paths).filter(|paths| !paths.is_empty() && !paths.iter().any(|path| is_raster_name(path)))
-}
-
-fn stamp(path: &Path) -> Option<(u64, std::time::SystemTime)> {
-    let metadata = path.metadata().ok()?;
-    Some((metadata.len(), metadata.modified().ok()?))
 }

@@ -15,8 +15,8 @@ use crate::source::open::{Provenance, unreadable};
 use crate::source::snapshot::pending_wal;
 use crate::source::vector::{extension, read_error};
 use crate::source::{
-    FileFormat, FileOpener, FileSource, LayerOptions, PackedRasters, TileArchive, Watch,
-    find_files, keep_allowed_folders, read_signature,
+    FileFormat, FileOpener, FileSource, FolderListing, LayerOptions, PackedRasters, TileArchive,
+    Watch, keep_allowed_folders, read_signature,
 };
 
 /// A file may take this many times its size while it is read into memory. One that might then pass the
@@ -183,10 +183,11 @@ impl FileOpener {
         // Links stay in the path, so that listing it again follows one that was repointed.
         let (folder, opener) = (std::path::absolute(folder)?, self.clone());
         let list = move |folder: &Path| -> Result<_, Error> {
-            let mut paths =
-                find_files(folder, &opener.folder.root, is_parquet_name).map_err(|error| {
+            let (_, files) =
+                FolderListing::of(&opener.watcher, folder, is_parquet_name).map_err(|error| {
                     Error::Unusable(format!("the folder cannot be listed: {error}"))
                 })?;
+            let mut paths: Vec<_> = files.into_iter().map(|(path, _)| path).collect();
             paths.retain(|path| is_data_path(path.strip_prefix(folder).unwrap_or(path)));
             keep_allowed_folders(&mut paths, &opener.allowed);
             let sources =
