@@ -121,8 +121,8 @@ class WmsBench:
         ink = [float((image[..., 2] - image[..., 0] > 100).mean()) for image in (first, second)]
         verdict = ("half to twice", 0.5 <= ink[0] / ink[1] <= 2)
         self.report.row("  pixels of text", f"{ink[0]:.2%}", f"{ink[1]:.2%}", *verdict)
-        sizes = (f"{statistics.mean(map(len, images)) / 1000:.0f} kB" for images in (ours, theirs))
-        self.report.row("  mean size", *sizes)
+        sizes = [f"{statistics.mean(map(len, images)) / 1000:.0f} kB" for images in (ours, theirs)]
+        self.report.row("  mean size", sizes[0], sizes[1])
 
 
 def windows(counties: geopandas.GeoDataFrame) -> list[str]:

@@ -85,7 +85,7 @@ def test_a_table_has_no_map(start, tmp_path):
         assert "no geometry" in table.problem(path, 400)
     other = squares(server, n=[1])
     assert "no geometry" in server.problem("GET", f"/layers/{other.name},{table.name}", 400)
-    for path in ["/ogc/collections", "/wmts/1.0.0/WMTSCapabilities.xml"]:
+    for path in ["/wms", "/wmts/1.0.0/WMTSCapabilities.xml"]:
         assert other.name in server.get(path).text and table.name not in server.get(path).text
     for body, params, status, word in [
         (CSV.encode(), {"geometry": "wkt"}, 400, "none"),
