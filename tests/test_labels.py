@@ -128,6 +128,17 @@ def test_a_line_that_is_too_short_or_too_crooked_has_no_label(server):
         assert len(ink(server.send(geojson([line], name=["Long Winding Road"])))) == 0
 
 
+def test_the_blocks_of_a_street_are_joined_for_its_label(server):
+    blocks = [
+        LineString([(x, 100), (x + 20, 100)][:: 1 - x % 3 // 2 * 2]) for x in range(40, 220, 20)
+    ]
+    np.random.default_rng(1).shuffle(blocks)
+    whole = ink(server.send(geojson([LineString([(40, 100), (220, 100)])], name=["Fifth Avenue"])))
+    joined = ink(server.send(geojson(blocks, name=["Fifth Avenue"] * 9)))
+    assert len(whole) and np.array_equal(joined, whole)
+    assert len(ink(server.send(geojson(blocks, name=[f"Avenue {n}" for n in range(9)])))) == 0
+
+
 def test_a_points_label_is_beside_its_circle_and_long_text_is_wrapped(server):
     names = ["Oslo", "Saint Vincent and the Grenadines"]
     layer = server.send(geojson([Point(60, 200), Point(60, 60)], name=names))

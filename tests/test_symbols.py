@@ -67,7 +67,7 @@ def test_a_circles_area_and_a_lines_width_are_in_proportion_to_the_value(server)
     points = server.send(geojson([Point(32 + 64 * index, 128) for index in range(4)], n=values))
     for radius, largest in [("n", 20), ("N:30", 30)]:
         found = alpha(points, 256, fill_color="000", stroke_width=0, radius=radius)
-        areas = np.pi * np.array([largest, largest / 2, largest / 4, 1.5]) ** 2
+        areas = np.pi * np.array([largest, largest / 2, largest / 4, 2]) ** 2
         assert found.reshape(256, 4, 64).sum((0, 2)) == pytest.approx(areas, rel=0.06)
     filtered = alpha(points, 256, fill_color="000", stroke_width=0, radius="N:30", filter="n<400")
     assert (filtered[:, 64:192] == found[:, 64:192]).all() and not filtered[:, :64].any()

@@ -111,6 +111,6 @@ fn stamps_match(rig: &mut Rig) {
     let (plain, mut random) = (image(rig.on_cpu(&drawn)), Rng::with_seed(5));
     let plans = [drawn, scenes[0].whole(), scenes[1].whole()]
         .map(|plan| Plan { stages: vec![Stage::Stamp(stamps(&mut random))], ..plan });
-    assert!(image(rig.on_cpu(&plans[0])) != plain);
+    assert_ne!(image(rig.on_cpu(&plans[0])), plain);
     rig.assert_same_images(&plans, |index| format!("stamps {index}"));
 }

@@ -210,7 +210,7 @@ fn appearance(parameters: &Parameters, size: f32, colour: Rgba) -> Result<Label,
         max_width: 8.0,
         line_height: 1.15,
         justify: Justify::Auto,
-        padding: 4.0,
+        padding: 3.0,
         max_angle: 30.0,
         ..Label::default()
     })

@@ -25,7 +25,7 @@ pub(crate) struct SizeParameter {
 }
 
 pub(super) const RADIUS: SizeParameter =
-    SizeParameter { name: "radius", limit: 128.0, largest: 20.0, smallest: 1.5, is_area: true };
+    SizeParameter { name: "radius", limit: 128.0, largest: 20.0, smallest: 2.0, is_area: true };
 pub(super) const WIDTH: SizeParameter = SizeParameter {
     name: "stroke_width",
     limit: 64.0,

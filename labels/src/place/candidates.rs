@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::sync::{Arc, OnceLock};
 
+use tilery_geo::Bounds;
 use tilery_vector::{PathKind, Point, Shapes};
 
 use super::grid::{Cell, LabelGrid};
 use super::interior::Polygon;
+use super::join::{Piece, Pieces};
 use super::layout::Layout;
 use super::track::{Track, length};
 use crate::{Label, Placement};
@@ -122,14 +124,18 @@ pub struct Gatherer {
     thinning: (f64, usize),
     /// The best candidates in each square, in order.
     squares: foldhash::HashMap<[i32; 2], Vec<Candidate>>,
+    pieces: Pieces,
 }
 
 impl Gatherer {
+    /// It needs the features within this many pixels of its cell, so that a line's label can cross a side.
+    pub const MARGIN: f64 = 48.0;
+
     /// Starts with no candidates.
     pub fn new(grid: &LabelGrid, cell: Cell, placement: Placement, allows_overlap: bool) -> Self {
         let (bounds, thinning) = (grid.bounds(cell), THINNING[usize::from(allows_overlap)]);
         let (corner, squares) = ([bounds.west, bounds.north], foldhash::HashMap::default());
-        Self { grid: *grid, cell, corner, placement, thinning, squares }
+        Self { grid: *grid, cell, corner, placement, thinning, squares, pieces: Pieces::default() }
     }
 
     /// Adds a feature, in the grid's CRS. `position` is its place in the layer, and a higher `priority` wins.
@@ -152,16 +158,13 @@ impl Gatherer {
         };
         let lines = paths.clone().filter(|path| path.0 != PathKind::Points).map(|path| path.1);
         match self.placement {
-            Placement::Line { spacing } => {
-                let spacing = f64::from(spacing).max(MIN_SPACING);
-                lines.for_each(|line| self.add_line(&subject, line, Some(spacing)));
-            }
-            Placement::LineCentre => lines.for_each(|line| self.add_line(&subject, line, None)),
+            Placement::Line { .. } => lines.for_each(|line| self.add_piece(&subject, line)),
+            Placement::LineCentre => lines.for_each(|line| _ = self.add_line(&subject, line, None)),
             _ if let Some(polygon) = Polygon::largest(shapes, feature) => {
                 self.add_site(&subject, polygon.label_point(pixel), (polygon.area, 0), None);
             }
             Placement::Auto if lines.clone().next().is_some() => {
-                lines.for_each(|line| self.add_line(&subject, line, Some(SPACING)));
+                lines.for_each(|line| self.add_piece(&subject, line));
             }
             _ if let Some((length, point)) =
                 lines.map(middle).max_by(|a, b| a.0.total_cmp(&b.0)) =>
@@ -176,20 +179,50 @@ impl Gatherer {
         }
     }
 
-    /// Adds the sites of a line that is labelled every `spacing` pixels, or else at its middle.
+    /// The pixels from one label to the next along a line.
+    fn spacing(&self) -> f64 {
+        match self.placement {
+            Placement::Line { spacing } => f64::from(spacing).max(MIN_SPACING),
+            _ => SPACING,
+        }
+    }
+
+    /// Adds the sites of a line, and keeps it for joining if it is short and near the cell.
+    fn add_piece<F: FnOnce() -> Option<Arc<Label>>>(
+        &mut self,
+        subject: &Subject<F>,
+        line: &[Point],
+    ) {
+        let total = self.add_line(subject, line, Some(self.spacing()));
+        let near = self.grid.padded(&self.grid.bounds(self.cell), Self::MARGIN);
+        let is_near = |bounds: Bounds| {
+            (bounds.west <= near.east && near.west <= bounds.east)
+                && (bounds.south <= near.north && near.south <= bounds.north)
+        };
+        if total > 0.0
+            && total < self.spacing()
+            && Bounds::around(line.iter().map(|&point| point.into())).is_some_and(is_near)
+        {
+            let rank = Rank { site: line[0].map(f64::to_bits), ..subject.rank };
+            self.pieces.add(line, rank, || (*subject.label).clone());
+        }
+    }
+
+    /// Adds the sites of a line that is labelled every `spacing` pixels, or else at its middle. Returns its
+    /// length in pixels.
     fn add_line<F: FnOnce() -> Option<Arc<Label>>>(
         &mut self,
         subject: &Subject<F>,
         line: &[Point],
         spacing: Option<f64>,
-    ) {
+    ) -> f64 {
         let (grid, corner) = (self.grid, self.corner);
         let in_pixels =
             |shift: f64| line.iter().map(move |&[x, y]| grid.offset(corner, [x + shift, y]));
         // Measured from the line's own start, so that every cell gets the same number.
         let total = length(line.iter().map(|&point| grid.offset(line[0], point)));
         if total < MIN_LENGTH || !total.is_finite() {
-            return;
+            return total;
         }
         let (bounds, reach) = (grid.bounds(self.cell), f64::from(grid.reach()));
         let [width, height] = grid.offset(corner, [bounds.east, bounds.south]);
@@ -220,6 +253,7 @@ impl Gatherer {
                 }
             }
         }
+        total
     }
 
     fn add_site<F: FnOnce() -> Option<Arc<Label>>>(
@@ -254,13 +288,18 @@ impl Gatherer {
 
     /// Adds the candidates that another gatherer has found for the same cell.
     pub fn merge(&mut self, other: Self) {
+        self.pieces.merge(other.pieces);
         for candidate in other.squares.into_values().flatten() {
             self.offer(candidate.anchor, candidate.rank, || Some(candidate));
         }
     }
 
     /// The candidates that are left.
-    pub fn finish(self) -> Candidates {
+    pub fn finish(mut self) -> Candidates {
+        for Piece { points, rank, label } in std::mem::take(&mut self.pieces).joined() {
+            let subject = Subject { rank, label: std::cell::LazyCell::new(|| Some(label)) };
+            self.add_line(&subject, &points, Some(self.spacing()));
+        }
         Candidates(self.squares.into_values().flatten().map(Arc::new).collect())
     }
 }

@@ -8,6 +8,7 @@ mod candidates;
 mod collision;
 mod grid;
 mod interior;
+mod join;
 mod layout;
 mod track;
 

@@ -55,7 +55,7 @@ pub(super) struct Rule {
 #[derive(Debug)]
 pub(super) enum Symbolizer {
     Draw(Box<DrawSymbolizer>),
-    Burn(BurnSymbolizer),
+    Burn(Box<BurnSymbolizer>),
 }
 
 /// What follows the rasterizing of one rule.
@@ -97,7 +97,7 @@ impl VectorStyle {
         let symbolizer = if is_coloured && parameters.one("merge").is_none() {
             Symbolizer::Draw(Box::new(DrawSymbolizer::parse(parameters, schema, attribute)?))
         } else {
-            Symbolizer::Burn(BurnSymbolizer::parse(parameters, attribute, is_coloured)?)
+            Symbolizer::Burn(Box::new(BurnSymbolizer::parse(parameters, attribute, is_coloured)?))
         };
         let (blend, opacity) =
             if is_coloured { parameters.blending()? } else { (Blend::Normal, 1.0) };

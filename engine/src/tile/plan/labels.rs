@@ -31,8 +31,6 @@ const ENTRY_BYTES: usize = 320;
 const CONCURRENT_READS: usize = 4;
 /// Up to this many features or candidates are handled on the caller's thread, which is quicker than a hand-over.
 const FEW: usize = 16;
-/// A cell's features are read with this margin in pixels, so that a line's label can cross the cell's side.
-const MARGIN: f64 = 32.0;
 /// An anchor is rounded up from this fraction of a pixel. It is not a half, at which round coordinates
 /// would fall one way in a tile and the other in a window.
 const ROUNDING: f64 = 0.5137;
@@ -226,7 +224,8 @@ impl<'a> Labelling<'a> {
     /// Reads a layer's features in a cell.
     async fn gather(&self, layer: &Arc<LabelLayer>, cell: Cell) -> Result<Arc<Candidates>, Error> {
         let (grid, services, layer) = (self.grid, &self.planner.features, Arc::clone(layer));
-        let (window, source) = (grid.padded(&grid.bounds(cell), MARGIN), Arc::clone(&layer.source));
+        let (window, source) =
+            (grid.padded(&grid.bounds(cell), Gatherer::MARGIN), Arc::clone(&layer.source));
         let (placement, allows_overlap) = (layer.placement, layer.allows_overlap);
         let gatherer = move || Gatherer::new(&grid, cell, placement, allows_overlap);
         if let Some(table) = source.table() {
