@@ -65,7 +65,8 @@ function changes(layer, before) {
       },
       "small",
     );
-  const isFile = "error" in layer || (!layer.members?.length && layer.kind !== "mosaic");
+  const isFile =
+    "error" in layer || layer.kind === "map" || (!layer.members?.length && layer.kind !== "mosaic");
   const buttons = [
     origin !== "declared" && "title" in layer && offer("Rename…", () => renameLayer(layer)),
     origin === "stored" && isFile && offer("Replace…", () => replaceLayer(layer)),

@@ -14,6 +14,8 @@ import { worldLayers } from "./world.js";
 const STORED = "tilery-base-map";
 /** A raster that is wider than this many degrees would hide the land that places it. */
 const WIDE = 30;
+/** A map that is narrower than this many tiles is seen from afar. */
+const FAR_TILES = 0.25;
 const DEEPEST_USUAL_ZOOM = 19;
 
 /** @type {{url: string, credit: string} | undefined} */
@@ -120,13 +122,16 @@ function ownLayer(layer) {
   return tiles.layer;
 }
 
-/** Coasts and places lie under the layers, but over weather and other rasters that cover the sea. */
+/**
+ * Coasts and places lie under the layers. They lie over weather and other rasters that cover the
+ * sea, and over a map that is seen from afar, since its background has no bounds.
+ */
 function outlinesZIndex() {
   const covers = (/** @type {Item} */ { layer }) => {
     const [west, , east] = layer.bounds;
-    return (
-      layer.bands && (uncut(layer).variables || (east < west ? east + 360 : east) - west > WIDE)
-    );
+    const degrees = (east < west ? east + 360 : east) - west;
+    if (layer.kind === "map") return (degrees / 360) * 2 ** (state.view?.zoom ?? 0) < FAR_TILES;
+    return layer.bands && (uncut(layer).variables || degrees > WIDE);
   };
   const top = visibleItems().filter(covers).at(-1);
   return top ? zIndexOf(top) + Z_INDEX.overItem : Z_INDEX.outlines;

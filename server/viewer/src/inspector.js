@@ -13,7 +13,7 @@ import { overlaySettings } from "./overlay.js";
 import { OVERLAY_SETTINGS } from "./params.js";
 import { rasterStyle } from "./raster-style.js";
 import { saveOverlay, saveStyle } from "./saving.js";
-import { changed, findItem, isUnsaved, refresh, state, styleOf, subscribe } from "./state.js";
+import { changed, findItem, isUnsaved, refresh, show, state, styleOf, subscribe } from "./state.js";
 import { vectorStyle } from "./vector-style.js";
 import { button, group, hint, iconButton, row } from "./widgets.js";
 
@@ -54,6 +54,22 @@ function styleActions(form) {
   return h("footer", {}, maySave && save, !isUnsaved(item.key) && revert, reset);
 }
 
+/**
+ * The layers that a stack or a map draws.
+ * @param {Layer} layer
+ */
+function members({ kind, members: ids = [] }) {
+  const layers = [...new Set(ids)].flatMap((id) => state.layers.get(id) ?? []);
+  const buttons = layers.map((layer) => button(layer.title, () => show(layer.id, layer), "small"));
+  const how =
+    kind === "map" ? "A MapLibre style draws these layers." : "It draws these layers together.";
+  return group(
+    "Made of",
+    hint(`${how} Press one to add it to the map.`),
+    h("div", { className: "buttons" }, ...buttons),
+  );
+}
+
 /** @param {Form} form */
 function style(form) {
   const { layer } = form.item;
@@ -70,6 +86,7 @@ function style(form) {
   const stackNote = hint("These apply to each of its layers but the lowest.");
   return [
     layer.kind === "overlay" && overlaySettings(form),
+    ["stack", "map"].includes(layer.kind) && members(layer),
     ...(controls?.main ?? []),
     group(
       "Stacking",
