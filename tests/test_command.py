@@ -17,6 +17,7 @@ def run(binary, *arguments, **env):
 def test_the_demo_prints_tiles_that_show_something(start, backend):
     server = start("--demo", backend=backend)
     for name in (
+        "atlas",
         "districts",
         "imagery",
         "landcover",
@@ -29,6 +30,7 @@ def test_the_demo_prints_tiles_that_show_something(start, backend):
         url = server.process.stdout.readline().strip()
         pixels = rgba(server.get(url.removeprefix(server.url)))
         assert name in url and pixels[..., 3].any() and pixels.std(axis=(0, 1)).max() > 3
+    assert server.get("/layers/atlas").json()["notes"] == []
 
 
 def test_the_demos_series_loses_its_clouds_in_a_composite(start):

@@ -74,6 +74,7 @@ pub use self::style::{
     ColourParams, Colouring, Colours, CompiledStyle, FeatureStyle, LabelLayer, PixelAlgorithm,
     RenderSource, StretchNeed, TerrainProduct, TileStyle, ValueParams, Values,
 };
+pub use self::style::{MapInput, MapStyle};
 pub use self::threads::blocking;
 pub use self::tile::{
     Encoding, HostEncoder, ImageRequest, TileContent, Viewport, checked_bounds, served_size,

@@ -9,7 +9,7 @@ use crate::draw::{Listed, ListedSymbol};
 use crate::outlines::{AREAS, Extent, Outlines};
 use crate::plan::{PART_SIDE, Part, Work};
 use crate::window::{self, Window};
-use crate::{Method, RasterGrid, Rasterization, SymbolList, Zones};
+use crate::{Drawing, Method, RasterGrid, Rasterization, SymbolList, Zones};
 
 /// Tolerances are tried from the extent's size over two to this power, doubling.
 const FINEST_LEVEL: i32 = 32;
@@ -71,6 +71,11 @@ impl Geometry {
     /// outlines have one width in all its images.
     pub fn sized_like(self, sample: &Self) -> Self {
         Self { polygon_size: sample.polygon_size, ..self }
+    }
+
+    /// The size of a pixel, in the units of the CRS, above which a drawing's thinning outlines get thinner.
+    pub fn full_outline_pixel(&self, drawing: &Drawing) -> f64 {
+        (self.polygon_size / drawing.full_outline_pixels()).into()
     }
 
     /// The memory used, in bytes.

@@ -20,8 +20,8 @@ mod warp;
 
 pub use combine::{Blend, BlendLayer, Combine};
 pub use compute::{
-    Algorithm, BandNames, Calculation, Expression, Filter, Formula, Regions, Terrain,
-    TerrainParameters,
+    Algorithm, BandNames, Calculation, ColourAdjustment, Expression, Filter, Formula, Light,
+    MapShading, Regions, ShadingMethod, Terrain, TerrainParameters,
 };
 pub use contours::Contours;
 pub use cpu::{apply_stages, render_on_cpu};

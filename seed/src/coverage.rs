@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tilery_engine::{
-    CompiledStyle, Engine, Error, FeatureSource, Footprint, RasterSource, RenderSource, TileStyle,
-    VectorSource,
+    CompiledStyle, Engine, Error, FeatureSource, Footprint, MapInput, RasterSource, RenderSource,
+    TileStyle, VectorSource,
 };
 use tilery_geo::{Bounds, Crs, TileGrid};
 use tilery_rasterize::Method;
@@ -139,7 +139,25 @@ impl CoverageBuilder<'_> {
             RenderSource::PerPixel(_, exact, style) | RenderSource::Pieces(exact, style) => {
                 self.filled(self.of_features(&**exact, margin(&style.method)).await?, &style.method)
             }
-
+            RenderSource::Map(map) if map.has_background() && self.has_area => Coverage::Everywhere,
+            RenderSource::Map(map) => {
+                let mut parts = Vec::new();
+                for (index, input) in map.inputs.iter().enumerate() {
+                    parts.push(match input {
+                        MapInput::Features(it) => {
+                            self.of_features(&*it.source, map.reach(index)).await?
+                        }
+                        MapInput::Raster(it) => Box::pin(self.of_image(&it.style)).await?,
+                    });
+                }
+                let drawn = Coverage::Union(parts);
+                // Without an area, a background is limited to the bounds of what lies on it.
+                match drawn.extent().filter(|_| map.has_background()) {
+                    Some(extent) => Coverage::near(polygons([extent], 1), self.tms, SLACK),
+                    None if map.has_background() => Coverage::Everywhere,
+                    None => drawn,
+                }
+            }
             RenderSource::Stack(styles) => {
                 let mut parts = Vec::new();
                 for (_, compiled) in styles {

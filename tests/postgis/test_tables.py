@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import shapely
 from shapely import LineString, Point, box
+from support import maps
 from support.features import geojson
 from support.server import MERCATOR, Layer, environment, rgba, values, wait_until
 
@@ -48,6 +49,26 @@ def test_the_description_is_the_files(town):
     # The table's bounding box is measured in UTM, and turns a little in degrees.
     assert table["bounds"] == pytest.approx(file["bounds"], abs=1e-3)
     assert "database" in town[0].problem("/source", 404)
+
+
+def test_a_map_draws_the_table_as_the_file(town, live):
+    def drawn(source):
+        by_height = ["interpolate", ["linear"], ["get", "height"], 0, "white", 20, "red"]
+        homes = ["all", ["in", "use", "Home", "école"], [">", "floors", 0]]
+        return maps.style(
+            maps.layer("fill", source, {"color": by_height}, filter=homes),
+            maps.layer("line", source, {"dasharray": [4, 2]}, filter=["<=", ["get", "height"], 9]),
+            maps.layer(
+                "circle", source, {"radius": ["get", "floors"]}, filter=["==", "use", "shop"]
+            ),
+            maps.layer(
+                "symbol", source, layout={"text-field": "{use}"}, filter=["==", "floors", 3]
+            ),
+        )
+
+    tile = town[1].centre_tile(-2)
+    table, file = (rgba(live.define(drawn(layer.name)).tile(tile)) for layer in town)
+    assert file[..., 3].mean() > 5 and maps.difference(table, file).mean() < 0.1
 
 
 @pytest.mark.parametrize("zoom", [12, 14])

@@ -229,6 +229,7 @@ fn check_key(member: &(String, &DeclaredKey), has_other_keys: bool) -> Result<()
 
 /// Makes a definition's local paths absolute. They start from the folder of the table's file.
 fn resolve_paths(record: &mut Record, table: &DeclaredLayer) -> Result<(), String> {
+    record.content.set_file(&table.file);
     for url in record.content.urls_mut() {
         *url = resolve(url, table)?;
     }

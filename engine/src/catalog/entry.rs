@@ -12,6 +12,7 @@ use tilery_remote::Location;
 use super::background_open::BackgroundOpen;
 use super::declaration::Declaration;
 use super::in_place::InPlace;
+use super::style_file::StyleFile;
 use crate::Error;
 use crate::layer::{Content, Layer, Rank, Record};
 use crate::source::{LayerOptions, is_remote, is_repointed, local_path};
@@ -30,13 +31,18 @@ pub(super) enum Origin {
 }
 
 impl Origin {
-    /// The definition, unless this is a file in place or a damaged record.
+    /// The definition, unless this is a data file in place or a damaged record.
     pub(super) fn record(&self) -> Option<&Record> {
         match self {
-            Self::InPlace(_) => None,
+            Self::InPlace(file) => file.record(),
             Self::Stored(record) => record.as_ref(),
             Self::Declared(declaration) => Some(&declaration.record),
         }
+    }
+
+    /// The MapLibre style, if this is a file in place that holds one.
+    pub(super) fn style_file(&self) -> Option<&StyleFile> {
+        if let Self::InPlace(file) = self { file.style.as_deref() } else { None }
     }
 
     /// The origin as a layer's description names it.
@@ -158,7 +164,8 @@ impl Entry {
             }
             _ => !layer.source.has_changed(),
         };
-        self.is_external() && !self.layer.as_ref().is_ok_and(is_current)
+        self.origin.style_file().is_some_and(|style| style.source.has_changed())
+            || (self.is_external() && !self.layer.as_ref().is_ok_and(is_current))
     }
 
     pub(super) fn content(&self) -> Option<&Content> {

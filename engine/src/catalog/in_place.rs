@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use tilery_config::{Limits, Sensitive};
@@ -12,7 +13,9 @@ use super::Catalog;
 use super::entry::{Entry, Origin};
 use super::refresh::Swap;
 use super::remote_in_place::Opened;
+use super::style_file::StyleFile;
 use crate::Error;
+use crate::layer::Record;
 use crate::source::{
     FolderListing, LayerOptions, PackedRasters, describe_contents, is_cube_name, is_data_name,
     is_raster_name, is_zarr_store, keep_allowed_folders,
@@ -32,11 +35,21 @@ pub(super) struct InPlace {
     pub(super) in_database: Option<Box<(Address, SpatialColumn)>>,
     /// The command-line argument that led to a local file: its path, or a folder above it.
     pub(super) argument: PathBuf,
+    /// The file's content, if it is a MapLibre style.
+    pub(super) style: Option<Arc<StyleFile>>,
 }
 
 impl InPlace {
     pub(super) fn new(path: PathBuf, location: Option<Location>, argument: PathBuf) -> Self {
-        Self { path, table: None, only_table: None, location, in_database: None, argument }
+        Self {
+            path,
+            table: None,
+            only_table: None,
+            location,
+            in_database: None,
+            argument,
+            style: None,
+        }
     }
 
     /// Whether the file or table is on another machine.
@@ -49,8 +62,16 @@ impl InPlace {
         path.file_stem().unwrap_or_default().to_string_lossy().into()
     }
 
+    /// The definition in the file, if it is a valid MapLibre style.
+    pub(super) fn record(&self) -> Option<&Record> {
+        self.style.as_ref()?.record.as_ref().ok()
+    }
+
     pub(super) fn options(&self) -> LayerOptions {
         let stem = self.stem();
+        if let Some(Record { options, .. }) = self.record() {
+            return LayerOptions { title: options.title.clone().or(Some(stem)), ..options.clone() };
+        }
         let title = self.table.as_ref().map_or(stem.clone(), |table| format!("{stem} {table}"));
         let title = self.in_database.as_deref().map_or(title, |(_, column)| column.name());
         LayerOptions { title: Some(title), table: self.table.clone(), ..LayerOptions::default() }
@@ -125,7 +146,7 @@ impl Catalog {
             }
         }
         let open = |(name, file): (PathBuf, InPlace)| match self.opener.open_in_place(&file) {
-            Err(error) if file.argument == file.path => {
+            Err(error) if file.argument == file.path && file.record().is_none() => {
                 Some(Err(Error::Unusable(format!("{}: {error}", file.path.display()))))
             }
             _ if file.argument != file.path && !self.is_finished(&file.path) => None,
@@ -239,8 +260,10 @@ impl Catalog {
         let mut entries: BTreeMap<_, _> = vacated.iter().map(|id| (id.clone(), None)).collect();
         for (id, (_, (file, source))) in ids.into_iter().zip(opened) {
             match &source {
-                Ok(_) => tracing::info!(layer = id, file = %file.path.display(), "file served"),
-                Err(error) => tracing::warn!(layer = id, "a layer cannot be served: {error}"),
+                Err(error) if file.record().is_none() => {
+                    tracing::warn!(layer = id, "a layer cannot be served: {error}");
+                }
+                _ => tracing::info!(layer = id, file = %file.path.display(), "file served"),
             }
             let layer = source.map(|source| self.layer(&id, file.options(), source));
             entries.insert(id, Some(Entry::new(Origin::InPlace(file), layer)));
@@ -263,7 +286,7 @@ impl Catalog {
 
     /// An unreadable file counts as one table, so that opening it reports the error.
     fn local_tables(&self, file: InPlace) -> Vec<(PathBuf, InPlace)> {
-        let files = self.files();
+        let (files, file) = (self.files(), self.opener.with_style(file));
         let list = || {
             let allowed = files.served.and_named(&file.argument).ok()?;
             let snapshot = files.snapshot(&*files.source(&file.path, &allowed).ok()?).ok()?;

@@ -21,6 +21,7 @@ mod remote_in_place;
 mod replica;
 mod resolve;
 mod scope;
+mod style_file;
 mod sync;
 #[cfg(test)]
 mod tests;
@@ -257,12 +258,14 @@ impl Catalog {
         self.unsaved.write().clear();
         let (is_all, mut changed) = (ids.is_none(), ids.unwrap_or_default());
         for rank in Rank::COMPOSITE {
-            let is_affected = |entry: &Entry| {
+            let is_affected = |id: &str, entry: &Entry| {
                 entry.rank() == rank
-                    && (is_all || entry.members().iter().any(|member| changed.contains(*member)))
+                    && (is_all
+                        || (entry.origin.style_file().is_some() && changed.contains(id))
+                        || entry.members().iter().any(|member| changed.contains(*member)))
             };
             let affected: Vec<_> = (self.entries.read().iter())
-                .filter(|(_, entry)| is_affected(entry))
+                .filter(|(id, entry)| is_affected(id, entry))
                 .map(|(id, entry)| (id.clone(), entry.origin.clone()))
                 .collect();
             for (id, origin) in affected {

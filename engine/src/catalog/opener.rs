@@ -69,6 +69,10 @@ impl Opener {
 
     /// Opens a local or remote file that is served in place.
     pub(super) fn open_in_place(&self, file: &InPlace) -> Result<SharedSource, Error> {
+        if let Some(style) = &file.style {
+            let waiting = || Error::Unusable("the layers that it names are not open yet".into());
+            return Err(style.record.as_ref().err().cloned().unwrap_or_else(waiting));
+        }
         if let Some(table) = &file.in_database {
             return self.files.database_table(&table.0, table.1.clone(), None).map(layer_source);
         }

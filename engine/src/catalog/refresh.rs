@@ -103,11 +103,15 @@ impl Catalog {
         if found.is_some_and(|file| watcher.is_changing(file)) {
             return None;
         }
-        let layer = self.open_from(id, &old.origin, |member| self.entry(member));
+        let origin = match &old.origin {
+            Origin::InPlace(file) => Origin::InPlace(self.opener.with_style(file.clone())),
+            other => other.clone(),
+        };
+        let layer = self.open_from(id, &origin, |member| self.entry(member));
         if found.is_some_and(|file| watcher.check_finished(file).is_err()) {
             return None;
         }
-        let new = Entry { layer, ..old.clone() };
+        let new = Entry { origin, layer, ..old.clone() };
         self.entries.write().insert(id.into(), new.clone());
         Some(Swap::between(Some(&old), Some(&new)))
     }

@@ -10,6 +10,7 @@ use tilery_postgis::is_database_url;
 use super::database_in_place::table_path;
 use super::declaration::{Declarations, read_all};
 use super::entry::{Entry, Origin};
+use super::in_place::InPlace;
 use super::naming::id_of;
 use super::{Catalog, unknown_layer};
 use crate::Error;
@@ -62,6 +63,10 @@ impl Catalog {
             self.open_url(&name, options)
         } else if source.exists() {
             let path = std::path::absolute(source)?;
+            let file = self.opener.with_style(InPlace::new(path.clone(), None, path.clone()));
+            if file.style.is_some() {
+                return self.load_origin(&id_of(&path), Ok(Origin::InPlace(file)), None).layer;
+            }
             let opened = if path.is_dir() {
                 let (folder, crs) = (path.display().to_string(), options.given_crs()?);
                 Arc::new(RasterLayer(self.files().folder_mosaic(&folder, crs.as_ref())?))
@@ -110,22 +115,36 @@ impl Catalog {
     /// Loads a declared or stored layer and its members, and returns whether it exists. The members of a
     /// layer that does not rank below `parent` are not loaded, which stops cycles.
     pub(super) fn load(&self, id: &str, parent: Option<Rank>) -> bool {
-        if self.entries.read().contains_key(id) {
-            return true;
-        }
-        let Some(mut origin) = self.origin(id) else {
-            return false;
+        let origin = match self.entry(id) {
+            // A style in place has an entry before its members are loaded.
+            Some(Entry { origin, layer: Err(_), .. }) if origin.style_file().is_some() => {
+                Ok(origin)
+            }
+            Some(_) => return true,
+            None if let Some(origin) = self.origin(id) => origin,
+            None => return false,
         };
+        let entry = self.load_origin(id, origin, parent);
+        self.entries.write().insert(id.into(), entry);
+        true
+    }
+
+    fn load_origin(
+        &self,
+        id: &str,
+        mut origin: Result<Origin, Error>,
+        parent: Option<Rank>,
+    ) -> Entry {
         let known = origin.clone().unwrap_or(Origin::Stored(None));
         let mut entry = Entry::new(known, Err(unknown_layer(id)));
         for member in entry.members().into_iter().filter(|_| entry.rank().fits_in(parent)) {
             if !self.load(member, Some(entry.rank())) {
                 origin = self.load_in_place().and(origin);
+                self.load(member, Some(entry.rank()));
             }
         }
         entry.layer = origin.and_then(|origin| self.open_from(id, &origin, |id| self.entry(id)));
-        self.entries.write().insert(id.into(), entry);
-        true
+        entry
     }
 
     /// Opens the files that the settings serve in place, under the ids that a server would give them.

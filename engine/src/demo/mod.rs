@@ -1,5 +1,5 @@
 //! An imaginary island, as elevation, imagery, land cover, districts, roads, towns, a cloudy
-//! series of scenes and a day's weather.
+//! series of scenes, a day's weather and a map.
 
 mod island;
 mod series;
@@ -21,13 +21,17 @@ use crate::store::write_durably;
 const EPSG: u32 = 32626;
 const NORTH_WEST: (f64, f64) = (400_000.0, 3_900_000.0);
 
-const FILES: [&str; 8] = [
+/// A topographic map of the other layers, as a MapLibre style.
+const ATLAS: &str = include_str!("atlas.json");
+
+const FILES: [&str; 9] = [
     "terrain.tif",
     "imagery.tif",
     "landcover.tif",
     "districts.fgb",
     "roads.fgb",
     "towns.fgb",
+    "atlas.json",
     "weather.nc",
     "series.json",
 ];
@@ -71,6 +75,7 @@ pub(crate) fn write_demo(folder: &Path) -> Result<Vec<PathBuf>, Error> {
         tilery_vector::write_flatgeobuf(&mut file, &name, &crs, &shapes, &properties, all)?;
         write_durably(path, &file)?;
     }
+    write_durably(&paths[paths.len() - 3], ATLAS.as_bytes())?;
     write_durably(&paths[paths.len() - 2], &weather::netcdf(&island, (&crs, bounds)))?;
     series::write(&island, (&crs, bounds), &paths[paths.len() - 1])?;
     Ok(paths.into())

@@ -14,6 +14,7 @@ use tilery_config::{Encoding, decode_text, decode_utf8};
 
 use super::computed::{JoinDefinition, SummaryDefinition};
 use super::file::SourceDefinition;
+use super::map::{MapDefinition, looks_like_map_style};
 use super::overlay::OverlayDefinition;
 use super::raster::{BandDefinition, BandsDefinition, MosaicDefinition};
 use super::record::{LayerDefinition, Record};
@@ -22,7 +23,7 @@ use crate::Error;
 use crate::params::FOR_OVERLAYS;
 use crate::source::{LayerOptions, UploadedFile};
 
-const MAX_DEFINITION_BYTES: u64 = 4 << 20;
+pub(crate) const MAX_DEFINITION_BYTES: u64 = 4 << 20;
 
 /// What a stored layer is made of.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +37,7 @@ pub(crate) enum Content {
     Overlay(OverlayDefinition),
     Join(JoinDefinition),
     Summary(SummaryDefinition),
+    Map(MapDefinition),
 }
 
 impl Content {
@@ -46,9 +48,17 @@ impl Content {
             Self::Mosaic(definition) => definition,
             Self::Bands(definition) => definition,
             Self::Stack(definition) => definition,
+            Self::Map(definition) => definition,
             Self::Overlay(definition) => definition,
             Self::Join(definition) => definition,
             Self::Summary(definition) => definition,
+        }
+    }
+
+    /// Tells a map which of the operator's files it is written in, so that its sprite may lie beside that.
+    pub(crate) fn set_file(&mut self, path: &Path) {
+        if let Self::Map(map) = self {
+            map.file = Some(path.into());
         }
     }
 
@@ -71,7 +81,8 @@ impl Content {
     }
 }
 
-/// A layer that is made of files or of other layers. An overlay may also have overlay parameters.
+/// A layer that is made of files or of other layers. An overlay may also have overlay parameters. A
+/// MapLibre style is a definition too.
 #[derive(Debug, Deserialize, utoipa::ToSchema)]
 #[schema(examples(json!({"type": "Stack", "layers": ["dem", {"id": "roads", "style": {"opacity": 0.5}}]})))]
 pub struct Definition {
@@ -139,7 +150,7 @@ pub(crate) fn read_definition(
              {{\"type\":\"Source\",\"url\":FILE}}, {{\"type\":\"Mosaic\",\"url\":FOLDER}}, {{\"type\":\"Mosaic\",\"layers\":[IDS]}}, \
              {{\"type\":\"Bands\",\"bands\":{{NAME:{{\"url\":FILE}}}}}}, \
              {{\"type\":\"Stack\",\"layers\":[{{\"id\":ID,\"style\":{{}}}}]}}, {{\"type\":\"Overlay\",\"op\":OP,\"left\":ID,\"right\":ID}}, \
-             a Join or a Summary",
+             a Join, a Summary or a MapLibre style",
             MAX_DEFINITION_BYTES >> 20
         ))
     };
@@ -158,6 +169,9 @@ fn parse_with(
     options: &LayerOptions,
     unusable: &dyn Fn(&dyn std::fmt::Display) -> Error,
 ) -> Result<Record, Error> {
+    if let Some(map) = MapDefinition::read(json, options) {
+        return map;
+    }
     let Definition {
         kind,
         url,
@@ -251,7 +265,8 @@ fn is_definition(json: &[u8]) -> bool {
         let start = String::from_utf8_lossy(&json[..json.len().min(32)]);
         return ["Source", "Bands", "Mosaic", "Stack", "Overlay", "Join", "Summary"]
             .iter()
-            .any(|kind| start.contains(&format!("\"{kind}\"")));
+            .any(|kind| start.contains(&format!("\"{kind}\"")))
+            || looks_like_map_style(&String::from_utf8_lossy(json));
     };
     let is_option = |key: &str, value: &Value| {
         key == "geometry"

@@ -108,6 +108,12 @@ impl Layer {
     /// The steps of the cube that the layer is, or that it clips.
     fn time_dimension(&self, style: &Parameters) -> Option<TimeDimension> {
         let Some(rasters) = self.source.rasters() else {
+            if let Some(map) = self.source.map() {
+                let of_part = |part: &StackPart<'_>| {
+                    part.layer.time_dimension(&part.overrides.over(&part.layer.style))
+                };
+                return map.parts(style).iter().find_map(of_part);
+            }
             let left = *self.source.members().first()?;
             return left.time_dimension(&style.over(&left.style));
         };
@@ -179,7 +185,7 @@ impl Layer {
         self.options.attribution.as_deref().or_else(stored)
     }
 
-    fn credits(&self) -> Vec<&str> {
+    pub(super) fn credits(&self) -> Vec<&str> {
         if let Some(attribution) = self.attribution() {
             return vec![attribution];
         }

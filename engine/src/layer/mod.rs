@@ -10,6 +10,7 @@ mod extent;
 mod feature_table;
 mod file;
 mod id;
+mod map;
 mod overlay;
 mod pages;
 mod plain_table;
@@ -29,11 +30,14 @@ use tilery_geo::TileGrid;
 
 use self::archive::only_stored_tiles;
 pub use self::definition::Definition;
-pub(crate) use self::definition::{Content, parse_definition, read_definition};
+pub(crate) use self::definition::{
+    Content, MAX_DEFINITION_BYTES, parse_definition, read_definition,
+};
 pub(crate) use self::extent::Extent;
 pub(crate) use self::feature_table::TableLayer;
 pub(crate) use self::file::{SourceDefinition, layer_source};
 pub(crate) use self::id::{MAX_ID_LENGTH, check_id, is_id_character};
+pub(crate) use self::map::MapDefinition;
 pub(crate) use self::overlay::Overlay;
 pub use self::overlay::operation_names;
 pub(crate) use self::raster::RasterLayer;
@@ -211,8 +215,9 @@ impl dyn LayerSource {
             .map(|rasters| rasters.fingerprint)
             .or(self.table().map(|table| table.sample().fingerprint));
         content.unwrap_or_else(|| {
-            let members =
-                self.members().into_iter().flat_map(|layer| *layer.source.fingerprint().as_bytes());
+            let members = self.members().into_iter().map(|layer| layer.source.fingerprint());
+            let parts = members.chain(self.map().map(|map| map.fingerprint));
+            let members = parts.flat_map(|part| *part.as_bytes());
             blake3::hash(&members.collect::<Vec<_>>())
         })
     }

@@ -13,7 +13,7 @@ use crate::analysis::{
 };
 use crate::metadata::LegendDocument;
 use crate::params::{Format, Parameters, Query};
-use crate::style::{CompiledStyle, FeatureStyle, HeightEncoding, ValueParams};
+use crate::style::{CompiledStyle, HeightEncoding, ValueParams};
 use crate::threads::blocking;
 use crate::tile::{checked_bounds, parse_crs};
 
@@ -27,27 +27,16 @@ impl Layer {
         query: Query<'_>,
     ) -> Result<AtPoint, Error> {
         let (point, planner) = (PointQuery::new(point, query)?, &*services.planner);
-        let values = async |style: Arc<CompiledStyle>| match style.raster_values() {
-            Some((rasters, values)) => point.values(planner, rasters, values).await,
-            None => Err(self.lacks("a point query")),
-        };
-        let features =
-            async |style: Arc<FeatureStyle>| point.features(planner, &style.layers[0]).await;
         let result = if let Some(stack) = self.source.stack() {
-            let mut layers = Vec::new();
-            for StackPart { layer, name, overrides } in stack.parts(self, query)? {
-                let result = if layer.has_features() {
-                    features(layer.compile_features(services, overrides).await?).await
-                } else {
-                    values(layer.compile_image(services, overrides, Format::Cog).await?).await
-                };
-                layers.push((name, result?));
-            }
-            PointResult::Layers { layers: Ordered(layers) }
+            layers_at(services, &point, stack.parts(self, query)?).await?
+        } else if let Some(map) = self.source.map() {
+            let request = self.style_request(services, Parameters::from_query(query)?)?;
+            layers_at(services, &point, map.parts(&request.overrides.over(&self.style))).await?
         } else if self.has_features() {
-            features(self.feature_style(services, query).await?).await?
+            point.features(planner, &self.feature_style(services, query).await?.layers[0]).await?
         } else {
-            values(self.image_style(services, Format::Cog, query).await?).await?
+            let style = self.image_style(services, Format::Cog, query).await?;
+            self.values_at(services, &point, &style).await?
         };
         Ok(point.answer(result))
     }
@@ -56,13 +45,23 @@ impl Layer {
     pub fn answers_points(&self) -> bool {
         let is_raster = |layer: &Self| layer.source.rasters().is_some();
         let members = self.source.members();
-        if self.source.stack().is_some() {
+        if self.source.stack().is_some() || self.source.map().is_some() {
             return members.iter().all(|member| member.answers_points());
         }
         // Of the other kinds that have members, only a clipped raster takes `bidx`.
         self.has_features()
             || is_raster(self)
             || (members.first().is_some_and(|left| is_raster(left)) && self.source.accepts("bidx"))
+    }
+
+    async fn values_at(
+        &self,
+        services: &Services,
+        point: &PointQuery<'_>,
+        style: &CompiledStyle,
+    ) -> Result<PointResult, Error> {
+        let (rasters, values) = style.raster_values().ok_or_else(|| self.lacks("a point query"))?;
+        point.values(&services.planner, rasters, values).await
     }
 
     /// The values that [`Self::point`] would give at each date. A saved `datetime` does not limit them.
@@ -181,4 +180,26 @@ impl Layer {
             None => Ok(self.tile_style(services, format, query).await?.height_encoding()),
         }
     }
+}
+
+/// What each layer of a stack or a map has at a point.
+async fn layers_at(
+    services: &Services,
+    point: &PointQuery<'_>,
+    parts: Vec<StackPart<'_>>,
+) -> Result<PointResult, Error> {
+    let mut layers = Vec::new();
+    for StackPart { layer, name, overrides } in parts {
+        let result = if let Some(map) = layer.source.map() {
+            Box::pin(layers_at(services, point, map.parts(&overrides.over(&layer.style)))).await
+        } else if layer.has_features() {
+            let style = layer.compile_features(services, overrides).await?;
+            point.features(&services.planner, &style.layers[0]).await
+        } else {
+            let style = layer.compile_image(services, overrides, Format::Cog).await?;
+            layer.values_at(services, point, &style).await
+        };
+        layers.push((name, result?));
+    }
+    Ok(PointResult::Layers { layers: Ordered(layers) })
 }

@@ -50,13 +50,21 @@ pub(crate) enum Rank {
     Join,
     Summary,
     Overlay,
+    Map,
     Stack,
 }
 
 impl Rank {
     /// The ranks of layers that have members, lowest first.
-    pub(crate) const COMPOSITE: [Self; 6] =
-        [Self::Mosaic, Self::Bands, Self::Join, Self::Summary, Self::Overlay, Self::Stack];
+    pub(crate) const COMPOSITE: [Self; 7] = [
+        Self::Mosaic,
+        Self::Bands,
+        Self::Join,
+        Self::Summary,
+        Self::Overlay,
+        Self::Map,
+        Self::Stack,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
@@ -66,6 +74,7 @@ impl Rank {
             Self::Join => "join",
             Self::Summary => "summary",
             Self::Overlay => "overlay",
+            Self::Map => "map",
             Self::Stack => "stack",
         }
     }

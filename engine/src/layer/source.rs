@@ -7,6 +7,7 @@ use tilery_config::Settings;
 use tilery_geo::{Bounds, Crs, TileGrid};
 
 use super::Layer;
+use super::map::MapLayer;
 use super::stack::Stack;
 use crate::Error;
 use crate::analysis::{FeatureSet, RasterStatistics, Sampling, Statistics};
@@ -23,7 +24,7 @@ use crate::tile::Planner;
 /// A layer's source, shared between the versions of the layer that differ only in style.
 pub type SharedSource = Arc<dyn LayerSource>;
 
-/// What a layer shows: a raster, vectors, a tile archive, a stack or an overlay.
+/// What a layer shows: a raster, vectors, a tile archive, a stack, an overlay or a map.
 ///
 /// The defaults suit a kind that lacks the capability in question.
 #[async_trait(?Send)]
@@ -77,6 +78,11 @@ pub trait LayerSource: std::fmt::Debug + Send + Sync {
 
     /// The stack, if the layer is one.
     fn stack(&self) -> Option<&Stack> {
+        None
+    }
+
+    /// The map, if the layer is a MapLibre style.
+    fn map(&self) -> Option<&MapLayer> {
         None
     }
 

@@ -109,6 +109,15 @@ pub(crate) enum Details {
         /// The members, from the bottom up.
         layers: Vec<StackedLayer>,
     },
+    /// A MapLibre style.
+    Map {
+        /// The ids of the layers that its sources name.
+        sources: Vec<String>,
+        /// How many of its layers are drawn.
+        style_layers: usize,
+        /// What is not drawn as it asks.
+        notes: Vec<String>,
+    },
     /// An overlay, with the overlay parameters of its definition.
     Overlay {
         op: &'static str,

@@ -201,6 +201,18 @@ impl Parameters {
         Value::Object(kept.map(entry).collect())
     }
 
+    /// The parameters as a query string.
+    pub(crate) fn to_query(&self) -> String {
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        for (name, values) in &self.0 {
+            let cleared = values.is_empty().then_some("");
+            query.extend_pairs(
+                values.iter().map(String::as_str).chain(cleared).map(|it| (name, it)),
+            );
+        }
+        query.finish()
+    }
+
     fn add(&mut self, name: &'static str, value: String) -> Result<(), Error> {
         match self.one(name) {
             // An empty value only clears the saved style's.

@@ -30,7 +30,7 @@ pub(crate) use self::discovery::{
 pub(crate) use self::folders::{FolderListing, describe_contents};
 pub(crate) use self::format::{FileFormat, read_signature};
 
-pub(crate) use self::linked::Version;
+pub(crate) use self::linked::{LinkReader, Version};
 pub(crate) use self::open::{FileOpener, UploadedFile, is_repointed, local_path};
 pub use self::options::LayerOptions;
 pub(crate) use self::raster::parse_datetime;

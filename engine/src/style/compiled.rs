@@ -10,6 +10,7 @@ use tilery_render::{
 
 use super::label::LabelLayer;
 use super::legend::{Legend, LegendSubject};
+use super::map::MapStyle;
 use super::overlay::{PerPixel, PieceStyle};
 use super::raster::{Colours, HeightEncoding, Values};
 use super::vector::TableStyle;
@@ -31,6 +32,8 @@ pub enum RenderSource {
     Table(Arc<TableFeatures>, Arc<TableStyle>),
     /// Each layer's id and compiled style, from the bottom up.
     Stack(Vec<(String, Arc<CompiledStyle>)>),
+    /// The layers of a MapLibre style.
+    Map(Arc<MapStyle>),
     /// An overlay, computed per pixel from its rasterized sides.
     PerPixel(PerPixel, Arc<VectorOverlay>, PieceStyle),
     /// An overlay, from the exact pieces under the tile.

@@ -22,7 +22,7 @@ const HALO_WIDTHS: std::ops::RangeInclusive<f64> = 0.0..=8.0;
 /// The default halo's width, as a fraction of the text's size.
 const HALO_FRACTION: f32 = 0.125;
 /// The pixels between a circle and its label.
-const MARKER_GAP: f32 = 3.0;
+pub(super) const MARKER_GAP: f32 = 3.0;
 const SIGNIFICANT_DIGITS: f64 = 6.0;
 
 /// Gives each feature of a layer its label.
@@ -35,6 +35,11 @@ pub(crate) trait Labeller: std::fmt::Debug + Send + Sync {
 
     /// A feature's label, if it has one. It is asked only of features whose label may find room.
     fn label(&self, vectors: &VectorSource, row: usize) -> Option<Label>;
+
+    /// The labels of the parameters, if these are such.
+    fn of_fields(&self) -> Option<&FieldLabels> {
+        None
+    }
 }
 
 /// The labels of one source of features.
@@ -80,15 +85,15 @@ impl LabelLayer {
 /// Labels that are the values of one field, all in one font and colour.
 #[derive(Clone, Debug)]
 pub(crate) struct FieldLabels {
-    text: usize,
+    pub(super) text: usize,
     /// The column of priorities, and 1 or -1.
-    priority: Option<(usize, f64)>,
+    pub(super) priority: Option<(usize, f64)>,
     /// A boolean column that says which features have a label.
-    condition: Option<usize>,
+    pub(super) condition: Option<usize>,
     /// The label of a line or a polygon, with no text yet.
-    label: Label,
+    pub(super) label: Label,
     /// The radius of the circle that is drawn for a point, and the field that scales it.
-    marker: (f32, Option<SizeScale>),
+    pub(super) marker: (f32, Option<SizeScale>),
 }
 
 impl FieldLabels {
@@ -138,6 +143,10 @@ impl FieldLabels {
 }
 
 impl Labeller for FieldLabels {
+    fn of_fields(&self) -> Option<&FieldLabels> {
+        Some(self)
+    }
+
     fn columns(&self) -> Vec<usize> {
         let sized = self.marker.1.as_ref().map(|scale| scale.column);
         let columns =

@@ -4,6 +4,7 @@ mod cache;
 mod compiled;
 mod label;
 mod legend;
+pub(crate) mod map;
 mod openapi;
 mod overlay;
 mod raster;
@@ -16,6 +17,7 @@ pub use self::compiled::{CompiledStyle, FeatureStyle, RenderSource, TileStyle};
 pub(crate) use self::label::FieldLabels;
 pub use self::label::LabelLayer;
 pub(crate) use self::legend::{Legend, LegendSubject, ShownValues};
+pub use self::map::{MapInput, MapStyle};
 pub use self::openapi::Style;
 pub(crate) use self::overlay::{PerPixel, PieceStyle, compile_overlay_style};
 pub use self::raster::{

@@ -37,7 +37,7 @@ use crate::cache_key::CacheKey;
 use crate::metrics::Backend;
 use crate::params::Format;
 use crate::source::TileArchive;
-use crate::style::{CompiledStyle, TileStyle};
+use crate::style::{CompiledStyle, RenderSource, TileStyle};
 use crate::threads::blocking;
 
 /// An image counts against the queue once for each tile of this many pixels.
@@ -264,5 +264,8 @@ impl TileRenderer {
 
 /// The host or bucket of the first remote raster that a style reads.
 fn remote_origin(style: &CompiledStyle) -> Option<String> {
-    style.layers().into_iter().find_map(|(_, layer)| layer.raster_values()?.0.origin.clone())
+    style.layers().into_iter().find_map(|(_, layer)| match &layer.source {
+        RenderSource::Map(map) => map.rasters().find_map(|input| remote_origin(&input.style)),
+        _ => layer.raster_values()?.0.origin.clone(),
+    })
 }

@@ -111,6 +111,15 @@ impl Viewport {
         Self { bounds: self.lattice.bounds(corner, size, 0.0), size, corner, ..self.clone() }
     }
 
+    /// The zoom at which MapLibre, whose world is 512 CSS pixels wide at 0, has pixels of this size.
+    pub(crate) fn map_zoom(&self) -> f64 {
+        /// The zoom is rounded to this many parts, so that a tile's is a whole number.
+        const STEPS: f64 = 1024.0;
+        let css_pixel = self.lattice.pixel.0 * f64::from(self.scale);
+        let zoom = (360.0 * self.crs.degree() / (512.0 * css_pixel)).log2();
+        ((zoom * STEPS).round() / STEPS).max(0.0)
+    }
+
     /// From pixel columns and rows to coordinates.
     pub fn transform(&self) -> Affine {
         Affine::north_up(self.bounds, self.size.0, self.size.1)

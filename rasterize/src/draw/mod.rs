@@ -138,10 +138,15 @@ impl Drawing {
         scaled
     }
 
+    /// How many pixels across polygons are from which thinning outlines have their full width.
+    pub(crate) fn full_outline_pixels(&self) -> f32 {
+        FULL_OUTLINE_WIDTHS * self.area_outline.1
+    }
+
     /// A copy with outlines thinned for polygons that are typically `pixels` across.
     pub(crate) fn for_polygons_of(&self, pixels: f32) -> Self {
         let (colour, width) = self.area_outline;
-        let fraction = (pixels / (FULL_OUTLINE_WIDTHS * width)).min(1.0);
+        let fraction = (pixels / self.full_outline_pixels()).min(1.0);
         Self { area_outline: (colour, width * fraction * fraction), ..self.clone() }
     }
 

@@ -12,6 +12,7 @@ mod filter;
 mod formula;
 mod functions;
 mod interpreter;
+mod map_styles;
 mod mistakes;
 mod operators;
 mod regions;
@@ -27,6 +28,7 @@ pub use self::band_names::BandNames;
 pub use self::expression::Expression;
 pub use self::filter::Filter;
 pub use self::formula::Formula;
+pub use self::map_styles::{ColourAdjustment, Light, MapShading, ShadingMethod};
 pub use self::regions::Regions;
 
 pub use self::terrain::{Terrain, TerrainParameters};

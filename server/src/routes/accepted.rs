@@ -11,7 +11,7 @@ pub(super) fn check(route: Route<'_>, method: &Method, query: Query<'_>) -> Resu
         return Ok(());
     }
     let (style, route): (_, &[_]) = match route {
-        Route::Of(_, LayerRoute::Tile { .. }) => (StyleUse::Whole, &[]),
+        Route::Of(_, LayerRoute::Tile { .. } | LayerRoute::StyleJson) => (StyleUse::Whole, &[]),
         Route::Of(_, LayerRoute::Legend | LayerRoute::LegendJson) => {
             (StyleUse::Whole, &["title", "units"])
         }

@@ -116,6 +116,7 @@ impl Listed {
             links.push(link("statistics", format!("{address}/statistics")));
             links.push(link("legend", format!("{address}/legend.png")));
             links.push(link("wms", format!("{address}/wms")));
+            links.push(link("style", format!("{address}/style.json")));
         }
         links.extend(
             address.strip_prefix("/layers").map(|id| link("ogc", format!("/ogc/collections{id}"))),

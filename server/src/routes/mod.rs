@@ -10,6 +10,7 @@ mod images;
 mod jobs;
 mod layers;
 mod legends;
+mod maps;
 mod needs;
 mod ogc;
 mod openapi;
@@ -163,6 +164,8 @@ enum LayerRoute<'a> {
     Legend,
     LegendJson,
     TileJson,
+    StyleJson,
+    Sprite(&'a str),
     Features(FeatureFormat),
 }
 
@@ -208,6 +211,8 @@ impl<'a> Route<'a> {
             ["legend.png"] => (LayerRoute::Legend, "legend"),
             ["legend.json"] => (LayerRoute::LegendJson, "legend"),
             ["tilejson.json"] => (LayerRoute::TileJson, "tilejson"),
+            ["style.json"] => (LayerRoute::StyleJson, "style_json"),
+            ["sprites", file] => (LayerRoute::Sprite(file), "sprite"),
             ["features.geojson"] => (LayerRoute::Features(FeatureFormat::GeoJson), "features"),
             ["features.fgb"] => (LayerRoute::Features(FeatureFormat::FlatGeobuf), "features"),
             ["source"] => (LayerRoute::Source, "source"),
@@ -376,6 +381,8 @@ async fn read(
         LayerRoute::Legend => legends::picture(request, state, &layer).await,
         LayerRoute::LegendJson => legends::document(request, state, &layer).await,
         LayerRoute::TileJson => tilejson::describe(request, state, layer).await,
+        LayerRoute::StyleJson => maps::style(request, state, &layer).await,
+        LayerRoute::Sprite(file) => maps::sprite(state, &layer, file).await,
         LayerRoute::Point(point) => values::point(request, engine, &layer, point).await,
         LayerRoute::TimeSeries(point) => values::timeseries(request, engine, &layer, point).await,
         LayerRoute::Statistics => values::statistics(request, engine, &layer).await,

@@ -38,7 +38,9 @@ impl LayerRoute<'_> {
             | Self::Preview(_)
             | Self::Legend
             | Self::LegendJson
-            | Self::TileJson => Need::Tiles,
+            | Self::TileJson
+            | Self::StyleJson
+            | Self::Sprite(_) => Need::Tiles,
             Self::Source
             | Self::Point(_)
             | Self::TimeSeries(_)

@@ -90,7 +90,11 @@ impl PointResult {
                     record(Some(id).filter(|id| !id.is_null()), properties)
                 })
                 .collect(),
-            _ => Vec::new(),
+            // A map in a stack has layers of its own.
+            Self::Layers { layers } => {
+                layers.0.into_iter().flat_map(|(layer, result)| result.records(&layer)).collect()
+            }
+            Self::Values { .. } => Vec::new(),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod features;
 mod image;
+mod map;
 mod notice;
 mod numbers;
 mod sizes;
@@ -152,6 +153,9 @@ impl LegendDocument {
         (statistics, features): (&RasterStatistics, &FeatureServices),
         style: &CompiledStyle,
     ) -> Result<Self, Error> {
+        if let RenderSource::Map(map) = &style.source {
+            return Self::of_map((statistics, features), map).await;
+        }
         let no_scale = || Error::parameter("algorithm", "encoded heights have no colour scale");
         let (legend, meanings) = (style.legend.as_ref().ok_or_else(no_scale)?, meanings(style));
         let named = meanings.first().and_then(|band| band.classes.as_deref()).unwrap_or_default();

@@ -4,6 +4,7 @@
 //! client's `url`. Only a file that the operator serves may also name those in and below its folder.
 
 mod catalog;
+mod reader;
 mod search;
 mod snapshot;
 mod vrt;
@@ -16,6 +17,7 @@ use tilery_geo::Crs;
 use tilery_remote::{Location, Object};
 
 pub(crate) use self::catalog::{CatalogUse, Version};
+pub(crate) use self::reader::LinkReader;
 use super::open::unreadable;
 use super::remote::{Download, NamedBy};
 use super::{FileOpener, FileSource};

@@ -60,11 +60,13 @@ impl Default for LabelCaches {
     }
 }
 
-/// The label layers of a style and of a stack's members, from the bottom up.
-pub(super) fn label_layers(style: &CompiledStyle) -> Vec<Arc<LabelLayer>> {
+/// The label layers of a style, of a stack's members and of a map's rules, from the bottom up.
+pub(super) fn label_layers(style: &CompiledStyle, viewport: &Viewport) -> Vec<Arc<LabelLayer>> {
     let mut layers = Vec::new();
     if let RenderSource::Stack(members) = &style.source {
-        layers.extend(members.iter().flat_map(|(_, member)| label_layers(member)));
+        layers.extend(members.iter().flat_map(|(_, member)| label_layers(member, viewport)));
+    } else if let RenderSource::Map(map) = &style.source {
+        layers = map.label_layers(viewport.map_zoom(), viewport.scale);
     }
     layers.extend_from_slice(&style.labels);
     layers

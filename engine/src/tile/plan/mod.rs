@@ -3,6 +3,7 @@
 mod composite;
 mod contours;
 mod labels;
+mod map;
 mod mosaic;
 mod overviews;
 mod raster;
@@ -78,7 +79,7 @@ impl Planner {
         if format != Format::Cog && style.blending.1 < 1.0 {
             plan = Plan::of_parts(vec![plan], Combine::Colours(vec![style.blend_layer(0)]));
         }
-        let labels = label_layers(style);
+        let labels = label_layers(style, viewport);
         if !labels.is_empty() {
             let stamps = Box::pin(self.plan_labels(&labels, viewport)).await?;
             plan.stages.extend((!stamps.0.is_empty()).then_some(Stage::Stamp(stamps)));
@@ -90,7 +91,7 @@ impl Planner {
                 viewport.describe(rasters, values)
             }
             (Format::Cog, source) => Output::Cog(Box::new(Description {
-                rgb: matches!(source, RenderSource::Stack(_)),
+                rgb: matches!(source, RenderSource::Stack(_) | RenderSource::Map(_)),
                 ..viewport.describe_burn(&plan.last_shape())
             })),
             _ => Output::Pixels,
@@ -116,6 +117,7 @@ impl Planner {
                 Box::pin(self.plan_table(table, style, viewport)).await?
             }
             RenderSource::Stack(layers) => Box::pin(self.plan_stack(layers, viewport)).await?,
+            RenderSource::Map(map) => Box::pin(self.plan_map(map, viewport)).await?,
             RenderSource::PerPixel(overlay, ..) => {
                 Box::pin(self.plan_per_pixel(overlay, viewport)).await?
             }

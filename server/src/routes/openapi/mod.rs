@@ -30,6 +30,8 @@ pub(super) const OLDER_MEDIA_TYPE: &str = "application/vnd.oai.openapi+json;vers
         images::preview,
         super::legends::picture,
         super::legends::document,
+        super::maps::style,
+        super::maps::sprite,
         layers::list,
         layers::describe,
         layers::source,

@@ -1,6 +1,7 @@
 //! Plans the images of feature tables, in memory that does not grow with the number of features.
 
 mod burn;
+mod cell;
 mod draw;
 
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use tilery_rasterize::{Geometry, Method};
 use tilery_render::Plan;
 use tilery_vector::{ImageWindow, MarkUse};
 
+pub(super) use self::cell::Cell;
 use super::{Planner, reach, scaled};
 use crate::Error;
 use crate::features::{ScanContext, ScanExtent, TableFeatures};
@@ -69,7 +71,7 @@ impl Planner {
 }
 
 fn image_window(viewport: &Viewport, method: &Method, style: &TableStyle) -> ImageWindow {
-    let (mark_use, margin, tolerance, may_merge) = match method {
+    let usage = match method {
         Method::Draw(drawing) => {
             (MarkUse::Drawing, drawing.margin(), Geometry::DRAWING_TOLERANCE, !style.hides_values())
         }
@@ -80,6 +82,14 @@ fn image_window(viewport: &Viewport, method: &Method, style: &TableStyle) -> Ima
             style.attribute.is_none(),
         ),
     };
+    window_of(viewport, usage)
+}
+
+/// The pixels of a viewport, for a scan. The rest is as in [`ImageWindow`].
+pub(super) fn window_of(
+    viewport: &Viewport,
+    (mark_use, margin, tolerance, may_merge): (MarkUse, f64, f64, bool),
+) -> ImageWindow {
     let bounds = viewport.lattice.bounds(viewport.corner, viewport.size, 0.0);
     ImageWindow {
         crs: viewport.crs.clone(),
