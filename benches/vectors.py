@@ -53,6 +53,8 @@ class VectorBench:
             self.report.row(
                 "gpu: county pixels equal to the CPU's", f"{share:.1%}", "", "all", share == 1
             )
+        for backend in backends:
+            self.measure_map(backend)
         for file in write_millions(self.work):
             for backend in backends:
                 self.measure_million(file, backend)
@@ -140,6 +142,17 @@ class VectorBench:
             queries = (STYLES["default"], STYLES["labelled"])
             return [server.tile(name, query) for name in names[:CHECKED_TILES] for query in queries]
 
+    def measure_map(self, backend: str) -> None:
+        """The county tiles of a MapLibre style whose layers each test every county."""
+        style = write_style(self.work, self.counties.stem)
+        flags = [str(self.counties), "--backend", backend, "--tile-cache", "0"]
+        with tilery(self.binaries / "tilery", style, self.work / "data", *flags) as server:
+            targets = [(server, self.work / "counties.tiles")]
+            load(targets, "", CONNECTIONS, 1)
+            with what_ran(self.report, server):
+                found = median_load(targets, "", CONNECTIONS, self.seconds)
+                self.report.row(f"{backend}: county tiles, a map of 100 layers", str(found))
+
     def measure_million(self, file: Path, backend: str) -> None:
         """One tile alone: with the whole layer in it, and on its edge eight zooms closer."""
         with self.start(file, backend) as server:
@@ -161,6 +174,21 @@ def write_counties(inputs: Path, folder: Path) -> Path:
             content = content.replace(name + b"C", name + b"N", 1)
         (folder / source.name).write_bytes(content)
     return folder / "UScounties.shp"
+
+
+def write_style(folder: Path, counties: str) -> Path:
+    """A fill and a line for each fiftieth of the counties."""
+    layers = []
+    for kind in ("fill", "line"):
+        for part in range(50):
+            colour = f"hsl({7 * part}, 60%, {70 if kind == 'fill' else 30}%)"
+            keeps = ["==", ["%", ["floor", ["/", ["get", FIELD], 2]], 50], part]
+            layer = {"id": f"{kind}{part}", "type": kind, "source": "counties", "filter": keeps}
+            layers.append(layer | {"paint": {f"{kind}-color": colour}})
+    sources = {"counties": {"type": "vector", "url": f"tilery://{counties}"}}
+    path = folder / "hundred.json"
+    path.write_text(json.dumps({"version": 8, "sources": sources, "layers": layers}))
+    return path
 
 
 def median_seconds(*command: str | Path, fresh: Path | None = None) -> float:
