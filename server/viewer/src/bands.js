@@ -35,7 +35,7 @@ export function bandLabel({ index, name, aliases = [], colorinterp }) {
   const common = aliases.find((alias) => alias.toLowerCase() !== name.toLowerCase());
   const names = [name === `b${index}` ? [] : name, common ?? []].flat();
   if (names.length) return names.length > 1 ? `${names[0]} (${names[1]})` : names[0];
-  return `Band ${index}${/^(red|green|blue|alpha)$/.test(colorinterp) ? ` (${colorinterp})` : ""}`;
+  return /^(red|green|blue|alpha)$/.test(colorinterp) ? colorinterp : `Band ${index}`;
 }
 
 /**

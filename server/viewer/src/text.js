@@ -98,15 +98,14 @@ export function sizeText(bytes) {
 }
 
 /**
- * Formats the dates of one series, leaving out the seconds or the times if all are zero. It works on
- * the text, since a model's calendar may have a 30 February.
+ * Formats the dates of one series, without the times or the seconds if those tell no two apart.
+ * It works on the text, since a model's calendar may have a 30 February.
  * @param {string[]} dates
  * @returns {(date: string) => string}
  */
 export function dateFormat(dates) {
-  const allEndIn = (/** @type {string} */ end) =>
-    dates.every((date) => !date.includes("T") || date.endsWith(end));
-  if (allEndIn("T00:00:00Z")) return (date) => date.replace("T00:00:00Z", "");
-  const end = allEndIn(":00Z") ? /(:00)?Z$/ : /Z$/;
+  const day = (/** @type {string} */ date) => date.replace(/T[^/]*/g, "");
+  if (new Set(dates.map(day)).size === dates.length) return day;
+  const end = dates.every((date) => date.endsWith(":00Z")) ? /(:00)?Z$/ : /Z$/;
   return (date) => date.replace("T", " ").replace(end, " UTC");
 }
