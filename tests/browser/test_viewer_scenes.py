@@ -105,4 +105,4 @@ def test_presets_masks_and_composites_of_scenes_added_by_address(serve, visit, t
     expect(page.locator("#readout dt")).to_have_text(["nir", "red", "green"])
     viewer.field("To").select_option("2021-06-01")
     viewer.button("NDVI").click()
-    expect(page.locator("#readout dd")).to_have_text(str((180 - 20) / (180 + 20)))
+    expect(page.locator("#readout dd")).to_have_text([str((180 - 20) / (180 + 20))])
