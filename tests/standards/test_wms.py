@@ -10,6 +10,7 @@ import rasterio
 from documents import wms_document
 from owslib.wms import WebMapService
 from PIL import Image
+from support import maps
 from support.server import rgba
 
 VERSIONS = ["1.3.0", "1.1.1"]
@@ -255,6 +256,24 @@ def test_feature_info_follows_the_dimensions(weather):
     cell, field = weather.get("/wms", **INFO | keys).json()["features"]
     due = weather.cube["heat"].sel(time="2021-07-02", level=500, member=2, lon=12.5, lat=47.5)
     assert (cell["properties"], field["properties"]["name"]) == ({"heat": due.item()}, "west")
+
+
+def test_a_maplibre_style_has_time_and_its_markers_can_be_picked(start, weather):
+    server = start()
+    for name in ("cube", "fields"):
+        server.send(weather.get(f"/layers/{name}/source").content, name)
+    server.send("lon,lat,name\n12,47.5,mast\n", "masts")
+    drawn = [maps.layer("raster", "cube", {}), maps.layer("circle", "masts", {})]
+    server.ask("PUT", "/layers/chart", json=maps.style(*drawn))
+    (time,) = capabilities(server, "/layers/chart/wms").xpath("//Dimension")
+    first = time.text.split(",")[0]
+    found = rgba(server.get("/wms", **OF_REGION | {"LAYERS": "chart", "TIME": first}))
+    assert np.array_equal(found, rgba(window(server, "chart", REGION, datetime=first)))
+    assert not np.array_equal(found, rgba(window(server, "chart", REGION)))
+    for path, layers in [("/wms", "chart"), ("/layers/fields,chart/wms", None)]:
+        keys = {"BBOX": OF_REGION["BBOX"], "LAYERS": layers, "QUERY_LAYERS": layers}
+        features = server.get(path, **INFO | keys).json()["features"]
+        assert [feature["layer"] for feature in features][:2] == ["masts", "cube"]
 
 
 def test_a_layer_ignores_a_dimension_that_it_lacks(site):

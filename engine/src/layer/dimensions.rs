@@ -24,13 +24,21 @@ impl Layer {
         Ok(all)
     }
 
-    /// The dimensions of the raster that the layer is, or that it clips.
+    /// The dimensions of the raster that the layer is or clips, or of those that a map draws.
     fn raster_dimensions(&self, style: &Parameters, limit: usize) -> Vec<Dimension> {
         if let Some(rasters) = self.source.rasters() {
             return rasters.dimensions(style, limit);
         }
-        let Some(&left) = self.source.members().first() else { return Vec::new() };
-        let mut dimensions = left.raster_dimensions(&style.over(&left.style), limit);
+        let of_member = |member: &Self, style: &Parameters| {
+            member.raster_dimensions(&style.over(&member.style), limit)
+        };
+        let mut dimensions = match (self.source.map(), self.source.members().first()) {
+            (Some(map), _) => (map.parts(style).iter())
+                .flat_map(|part| of_member(part.layer, &part.overrides))
+                .collect(),
+            (None, Some(left)) => of_member(left, style),
+            (None, None) => Vec::new(),
+        };
         dimensions.retain(|dimension| {
             let is_time = dimension.kind == DimensionKind::Time;
             self.source.accepts(if is_time { "datetime" } else { "sel" })

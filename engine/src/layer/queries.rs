@@ -54,6 +54,18 @@ impl Layer {
             || (members.first().is_some_and(|left| is_raster(left)) && self.source.accepts("bidx"))
     }
 
+    /// The names, in the result of [`Self::point`], of the layers that may have points or lines. Blocks.
+    pub fn point_and_line_layers(&self, query: Query<'_>) -> Result<Vec<String>, Error> {
+        let mut layers = self.tileset(query)?.vector_layers;
+        let parts = self.source.members().into_iter().map(|member| &**member).chain([self]);
+        for map in parts.filter(|part| part.source.map().is_some()) {
+            for member in map.source.members() {
+                layers.extend(member.source.vector_layers(&member.id, &member.style)?);
+            }
+        }
+        Ok(layers.into_iter().filter(|it| it.dimension != Some(2)).map(|it| it.id).collect())
+    }
+
     async fn values_at(
         &self,
         services: &Services,

@@ -45,21 +45,25 @@ impl AtPoint {
         self.result.describe_bands();
     }
 
-    /// The records of the queried layer, or of each layer of a stack from the bottom up.
+    /// The records of the queried layer, or of each layer of a stack or a map from the bottom up.
     pub fn records(self, layer_id: &str) -> Vec<LayerRecords> {
-        let layers = match self.result {
-            PointResult::Layers { layers } => layers.0,
-            one => vec![(layer_id.to_owned(), one)],
-        };
-        let of_layer = |(layer, result): (String, PointResult)| {
-            let more = if let PointResult::Features { more, .. } = result { more } else { 0 };
-            LayerRecords { records: result.records(&layer), layer, more }
-        };
-        layers.into_iter().map(of_layer).collect()
+        self.result.by_layer(layer_id.into())
     }
 }
 
 impl PointResult {
+    /// A map in a stack has layers of its own, which take its place.
+    fn by_layer(self, layer: String) -> Vec<LayerRecords> {
+        let more = match self {
+            Self::Layers { layers } => {
+                return layers.0.into_iter().flat_map(|(name, it)| it.by_layer(name)).collect();
+            }
+            Self::Features { more, .. } => more,
+            Self::Values { .. } => 0,
+        };
+        vec![LayerRecords { records: self.records(&layer), layer, more }]
+    }
+
     fn describe_bands(&mut self) {
         match self {
             Self::Values { band_names, meaning, .. } => {
@@ -90,11 +94,7 @@ impl PointResult {
                     record(Some(id).filter(|id| !id.is_null()), properties)
                 })
                 .collect(),
-            // A map in a stack has layers of its own.
-            Self::Layers { layers } => {
-                layers.0.into_iter().flat_map(|(layer, result)| result.records(&layer)).collect()
-            }
-            Self::Values { .. } => Vec::new(),
+            Self::Values { .. } | Self::Layers { .. } => Vec::new(),
         }
     }
 }

@@ -149,11 +149,9 @@ async fn find(
     };
     let mut layers = within(0.0).await?;
     let (task_layer, task_style) = (Arc::clone(&layer), style.clone());
-    let vector_layers =
-        run_blocking(move || task_layer.tileset(task_style.query())).await??.vector_layers;
+    let thin = run_blocking(move || task_layer.point_and_line_layers(task_style.query())).await??;
     let may_be_near = |LayerRecords { layer: id, records, .. }: &LayerRecords| {
-        records.is_empty()
-            && vector_layers.iter().any(|vector| vector.id == *id && vector.dimension != Some(2))
+        records.is_empty() && thin.contains(id)
     };
     if layers.iter().any(may_be_near) {
         for (exact, near) in layers.iter_mut().zip(within(metres).await?) {
