@@ -3,7 +3,7 @@
 import json
 
 import shapely
-from support import cases, cubes
+from support import cases, cubes, maps
 from support.features import geojson
 
 PLOT = shapely.box(13.83, 47.97, 13.85, 47.99)
@@ -17,7 +17,7 @@ VARIABLES = {
     **dict(zip(["minx", "miny", "maxx", "maxy"], PLOT.bounds, strict=True)),
     **{"source": "dem", "op": "clip", "format": "png", "colorMapId": "viridis"},
     **{"lon": 13.84, "lat": 47.98, "i": 137, "j": 88, "width": 20, "height": 20},
-    **{"featureId": 0, "part": "keys", "coordinate": "lat"},
+    **{"featureId": 0, "part": "keys", "coordinate": "lat", "sprite": "default.json"},
 }
 
 
@@ -37,12 +37,17 @@ class Samples:
         server.send(self.features, "plots")
         server.upload(self.file, "dem-2021")
         server.ask("PUT", "/layers/series", json={"type": "Mosaic", "layers": ["dem-2021"]})
+        server.send(self.features, "places")
+        pins = maps.layer("symbol", "places", layout={"icon-image": "red"})
+        server.ask("PUT", "/layers/pins", json=maps.style(pins, sprite=maps.write_sprite(folder)))
         self.job = server.ask("POST", "/jobs", json=JOB).json()["id"]
         server.get(f"/jobs/{self.job}", wait=60)
 
     def variables(self, path):
         formats = {"/features.": "geojson", "{i}": "json"}
-        real = VARIABLES | {"job": self.job} | ({"id": "series"} if "/timeseries" in path else {})
+        layers = {"/timeseries": "series", "/sprites/": "pins"}
+        real = VARIABLES | {"job": self.job}
+        real |= next(({"id": name} for part, name in layers.items() if part in path), {})
         return real | next(
             ({"format": extension} for part, extension in formats.items() if part in path), {}
         )

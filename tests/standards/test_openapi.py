@@ -76,7 +76,8 @@ def test_every_kind_of_layer_fits_the_schemas(start, tmp_path, document):
         {"type": "Overlay", "op": "clip", "left": "dem", "right": "plots", "right_buffer": 9},
         {"type": "Overlay", "op": "union", "left": "plots", "right": "plots"},
     ]
-    for name in ["dem", "plots", *(server.define(definition).name for definition in definitions)]:
+    defined = [server.define(definition).name for definition in definitions]
+    for name in ["dem", "plots", "pins", *defined]:
         for route in ["", "/point/{lon},{lat}", "/statistics", "/tilejson.json"]:
             reply = server.get(f"/layers/{name}" + route.format(lon=13.84, lat=47.98))
             assert_as_documented(document, document["paths"]["/layers/{id}" + route]["get"], reply)

@@ -25,9 +25,9 @@ pub(super) async fn style(request: &HttpRequest, state: &State, layer: &Layer) -
 
 /// A file of the sprite that a map's `style.json` names.
 #[utoipa::path(
-    get, path = "/layers/{id}/sprites/{sprite}", tag = "Reading", operation_id = "sprite",
+    get, path = "/layers/{id}/sprites/{sprite}", tag = "Layers", operation_id = "sprite",
     params(("sprite" = String, Path, description = "Such as `default.json` or `default@2x.png`")),
-    responses((status = 200, description = "The index or the sheet", content(("application/json"), ("image/png")))),
+    responses((status = 200, description = "The index or the sheet", content((Object = "application/json"), ("image/png")))),
 )]
 pub(super) async fn sprite(state: &State, layer: &Layer, file: &str) -> Reply {
     let is_sheet = file.rsplit('.').next() == Some(Format::Png.extension());
