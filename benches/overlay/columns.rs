@@ -1,6 +1,6 @@
 //! Times the operations that stream generated features to the device, at a range of sizes.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use tilery_geo::Crs;
 use tilery_overlay::{
     Cancel, Operation, Options, OverlayBackend, PointSink, Predicate, Side, ZoneIndex, overlay,
 };
-use tilery_rasterize::{GroupedTotals, Numbers};
+use tilery_rasterize::{GroupedTotals, Numbers, SharedTotals};
 use tilery_vector::{Shapes, WkbDecoder, read_wkb_column};
 
 use crate::towns::Towns;
@@ -37,11 +37,9 @@ pub(crate) fn trips(counties: &Arc<Shapes>, count: usize, gpu: Option<&Gpu>) -> 
         let (points, fares) = towns.trips(count);
         let column = Numbers::Reals(&fares);
         let (seconds, expected) = median(RUNS, || {
-            let totals = Mutex::new(GroupedTotals::new(counties.len(), true));
-            let add =
-                |pairs: &[_]| totals.lock().iter_mut().for_each(|sums| sums.add(pairs, column));
-            index().pairs(&points, None, &cancel, &add)?;
-            Ok(figures(&totals.into_inner()?))
+            let totals = SharedTotals::new(counties.len(), true);
+            index().pairs(&points, None, &cancel, &|pairs| totals.add(pairs, Some(column)))?;
+            Ok(figures(&totals.merged()))
         })?;
         let counted: i64 = expected.iter().map(|zone| zone.0).sum();
         let mut row = json!({"size": count, "counted": counted, "index": indexing});

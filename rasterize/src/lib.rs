@@ -17,7 +17,9 @@ mod plan;
 mod window;
 mod zones;
 
-pub use burn::{Burn, BurnTotals, FeatureValues, GroupedTotals, Merge, Numbers, SumsTooWide};
+pub use burn::{
+    Burn, BurnTotals, FeatureValues, GroupedTotals, Merge, Numbers, SharedTotals, SumsTooWide,
+};
 pub use device::{DeviceRasterizer, PROGRAMS, RasterizeJobs, SUM_HEADERS};
 pub use draw::{
     Drawing, FeatureColours, FeatureSizes, FeatureSymbol, LineCap, LinePattern, SymbolList,

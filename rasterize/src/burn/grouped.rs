@@ -3,6 +3,7 @@
 //! Each is a sum, a minimum or a maximum of integers, so no result depends on the order of the
 //! values, on how they are cut into batches, or on the number of threads.
 
+use parking_lot::{Mutex, MutexGuard};
 use tilery_vector::Value;
 
 use super::exact_sum::{FixedPoint, LIMB_BITS, LIMB_MASK};
@@ -14,6 +15,8 @@ const MAX: usize = 2;
 const LIMBS: usize = 3;
 /// A limb has room for twice this many values before its carry must be passed on.
 const VALUES_PER_CARRY: usize = 1 << 30;
+/// Threads have totals of their own while those have no more than this many groups in all.
+const MAX_COPIED_GROUPS: usize = 1 << 20;
 
 /// A column of numbers.
 #[derive(Clone, Copy, Debug)]
@@ -124,6 +127,23 @@ impl GroupedTotals {
         self.words = words;
     }
 
+    fn merge(&mut self, mut other: Self) {
+        let formats = [self.format, other.format];
+        let lowest_power = formats[0].lowest_power.min(formats[1].lowest_power);
+        let [one, another] = formats
+            .map(|format| format.count + ((format.lowest_power - lowest_power) / LIMB_BITS) as u32);
+        for totals in [&mut *self, &mut other] {
+            totals.widen(FixedPoint { lowest_power, count: one.max(another) });
+            totals.carry();
+        }
+        let stride = self.stride();
+        for (group, more) in self.words.chunks_mut(stride).zip(other.words.chunks(stride)) {
+            group[COUNT] += more[COUNT];
+            (group[MIN], group[MAX]) = (group[MIN].min(more[MIN]), group[MAX].max(more[MAX]));
+            group[LIMBS..].iter_mut().zip(&more[LIMBS..]).for_each(|(limb, more)| *limb += more);
+        }
+    }
+
     fn carry(&mut self) {
         let stride = self.stride();
         for group in self.words.chunks_mut(stride) {
@@ -164,6 +184,37 @@ impl GroupedTotals {
         } else {
             Value::Integer(key)
         }
+    }
+}
+
+/// Totals that the threads of a pool add to at once, each to a copy of its own.
+#[derive(Debug)]
+pub struct SharedTotals(Vec<Mutex<GroupedTotals>>);
+
+impl SharedTotals {
+    /// As [`GroupedTotals::new`], for the current pool.
+    pub fn new(groups: usize, is_real: bool) -> Self {
+        let copies = (MAX_COPIED_GROUPS / groups.max(1)).clamp(1, rayon::current_num_threads());
+        Self((0..copies).map(|_| GroupedTotals::new(groups, is_real).into()).collect())
+    }
+
+    fn for_this_thread(&self) -> MutexGuard<'_, GroupedTotals> {
+        self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()].lock()
+    }
+
+    /// As [`GroupedTotals::add`], or without a column as [`GroupedTotals::add_rows`].
+    pub fn add(&self, pairs: &[[u32; 2]], column: Option<Numbers<'_>>) {
+        match column {
+            Some(column) => self.for_this_thread().add(pairs, column),
+            None => self.for_this_thread().add_rows(pairs),
+        }
+    }
+
+    /// The totals of all threads.
+    pub fn merged(mut self) -> GroupedTotals {
+        let mut all = self.0.swap_remove(0).into_inner();
+        self.0.into_iter().for_each(|copy| all.merge(copy.into_inner()));
+        all
     }
 }
 

@@ -15,7 +15,7 @@ use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
 
 use self::cover::{Cover, Masks};
 use self::exact_sum::FixedPoint;
-pub use self::grouped::{GroupedTotals, Numbers};
+pub use self::grouped::{GroupedTotals, Numbers, SharedTotals};
 pub use self::totals::{BurnTotals, SumsTooWide};
 use crate::device::Scene;
 use crate::device_cache::CacheId;

@@ -1,12 +1,12 @@
 //! Points that are summed by zone on the device have the CPU's totals, bit for bit.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use fastrand::Rng;
 use tilery_geo::Crs;
 use tilery_gpu::Fallback;
 use tilery_overlay::{Cancel, OverlayError, PointSink, ZoneIndex};
-use tilery_rasterize::{GroupedTotals, Numbers};
+use tilery_rasterize::{GroupedTotals, Numbers, SharedTotals};
 use tilery_vector::{GeometryType, Shapes};
 
 use super::layers::{
@@ -46,13 +46,10 @@ impl Question<'_> {
 
     /// Requires the CPU's totals, and returns the count over all zones.
     fn compare(&self, rig: &ColumnRig) -> i64 {
-        let expected = Mutex::new(GroupedTotals::new(self.zones, self.is_real() == Some(true)));
-        let add = |pairs: &[[u32; 2]]| match self.column {
-            Some(column) => expected.lock().unwrap().add(pairs, column),
-            None => expected.lock().unwrap().add_rows(pairs),
-        };
+        let expected = SharedTotals::new(self.zones, self.is_real() == Some(true));
+        let add = |pairs: &[[u32; 2]]| expected.add(pairs, self.column);
         self.index.pairs(self.points, self.wanted, &Cancel::default(), &add).unwrap();
-        let (actual, expected) = (self.on_device(rig).unwrap(), expected.into_inner().unwrap());
+        let (actual, expected) = (self.on_device(rig).unwrap(), expected.merged());
         for zone in 0..self.zones {
             // As text, a negative zero differs from zero.
             let [actual, expected] = [&actual, &expected].map(|totals| {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tilery_geo::{Bounds, Crs};
 use tilery_overlay::{Cancel, PointSink, Predicate, ZoneIndex};
-use tilery_rasterize::{GroupedTotals, Numbers};
+use tilery_rasterize::{GroupedTotals, Numbers, SharedTotals};
 use tilery_vector::{Column, Field, FieldType, GeometryType, Texts, Value};
 
 use super::feature_table::FeatureStatistics;
@@ -34,9 +34,9 @@ pub(crate) struct FeatureSummary {
 
 /// What the batches of a scan are added to.
 struct Totals {
-    sums: GroupedTotals,
+    sums: SharedTotals,
     /// Only if a statistic needs each value.
-    frequencies: Option<Frequencies>,
+    frequencies: Option<Mutex<Frequencies>>,
 }
 
 fn suits_text(statistic: Statistic) -> bool {
@@ -116,14 +116,14 @@ impl FeatureSummary {
             cancel: cancel.clone(),
             ..columns
         };
-        let totals = Mutex::new(self.no_totals());
+        let totals = self.no_totals();
         // A remote table arrives more slowly than the CPU tests it, and would hold the device meanwhile.
         let suits_gpu = are_points && !self.options.needs_values() && !self.table.is_remote();
         let scheduler = scheduler.filter(|_| suits_gpu);
         if let Some(gpu) =
             scheduler.and_then(|chosen| chosen.summary_backend(details.feature_count))
         {
-            let is_real = self.attribute.map(|(_, read_as)| read_as == FieldType::Real);
+            let is_real = self.attribute.map(|_| self.is_real());
             let send = |sink: &PointSink<'_>, batch: Batch| {
                 let (shapes, wanted) = (&*batch.vectors.shapes, batch.passing.flags());
                 self.with_column(&batch, &totals, |column| {
@@ -133,22 +133,25 @@ impl FeatureSummary {
             let send_all =
                 |sink: &PointSink<'_>| self.table.scan(&scan, &|batch| send(sink, batch));
             if let Some(sums) = gpu.sum_by_zone(&index, is_real, send_all)? {
-                return Ok(self.finish(Totals { sums, frequencies: None }));
+                return Ok(self.finish(sums, None));
             }
         }
         self.table.scan(&scan, &|batch| self.add(&batch, (&index, cancel), &totals))?;
-        Ok(self.finish(totals.into_inner()))
+        Ok(self.finish(totals.sums.merged(), totals.frequencies.map(Mutex::into_inner)))
     }
 
     /// The result if there were no features, which has the right fields.
     pub(crate) fn placeholder(&self) -> FeatureStatistics {
-        self.finish(self.no_totals())
+        self.finish(GroupedTotals::new(self.zones.shapes.len(), self.is_real()), None)
+    }
+
+    fn is_real(&self) -> bool {
+        matches!(self.attribute, Some((_, FieldType::Real)))
     }
 
     fn no_totals(&self) -> Totals {
-        let is_real = matches!(self.attribute, Some((_, FieldType::Real)));
-        let frequencies = self.options.needs_values().then(Frequencies::default);
-        Totals { sums: GroupedTotals::new(self.zones.shapes.len(), is_real), frequencies }
+        let frequencies = self.options.needs_values().then(Mutex::default);
+        Totals { sums: SharedTotals::new(self.zones.shapes.len(), self.is_real()), frequencies }
     }
 
     /// A window around the zones, if that leaves out much of the table.
@@ -173,25 +176,25 @@ impl FeatureSummary {
         &self,
         batch: &Batch,
         (index, cancel): (&ZoneIndex, &Cancel),
-        totals: &Mutex<Totals>,
+        totals: &Totals,
     ) -> Result<(), Error> {
         let (shapes, wanted) = (&batch.vectors.shapes, batch.passing.flags());
         self.with_column(batch, totals, |column| {
             Ok(index.pairs(shapes, wanted.as_deref(), cancel, &|pairs| {
-                let Totals { sums, frequencies } = &mut *totals.lock();
-                let Some(column) = column else { return sums.add_rows(pairs) };
-                sums.add(pairs, column);
-                frequencies.iter_mut().for_each(|frequencies| frequencies.add(pairs, column));
+                totals.sums.add(pairs, column);
+                if let Some((frequencies, column)) = totals.frequencies.as_ref().zip(column) {
+                    frequencies.lock().add(pairs, column);
+                }
             })?)
         })?;
-        totals.lock().frequencies.as_ref().map_or(Ok(()), Frequencies::check)
+        totals.frequencies.as_ref().map_or(Ok(()), |frequencies| frequencies.lock().check())
     }
 
     /// Passes a batch's measured column to `take`, as numbers. Text is numbered by the `totals`.
     fn with_column(
         &self,
         batch: &Batch,
-        totals: &Mutex<Totals>,
+        totals: &Totals,
         take: impl FnOnce(Option<Numbers<'_>>) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let field = self
@@ -205,7 +208,7 @@ impl FeatureSummary {
                 booleans.iter().map(|boolean| boolean.map(i64::from)).collect()
             }
             Some((Column::Text(texts), FieldType::Text)) => {
-                let frequencies = &mut totals.lock().frequencies;
+                let mut frequencies = totals.frequencies.as_ref().map(Mutex::lock);
                 let mut label =
                     |text| frequencies.as_mut().map_or(0, |frequencies| frequencies.label(text));
                 texts.iter().map(|text| text.map(&mut label)).collect()
@@ -219,7 +222,7 @@ impl FeatureSummary {
         }))
     }
 
-    fn finish(&self, Totals { sums, frequencies }: Totals) -> FeatureStatistics {
+    fn finish(&self, sums: GroupedTotals, frequencies: Option<Frequencies>) -> FeatureStatistics {
         let mut frequencies = frequencies.unwrap_or_default();
         let labels = frequencies.finish();
         let read_as = self.attribute.map_or(FieldType::Integer, |(_, read_as)| read_as);
