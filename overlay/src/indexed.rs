@@ -29,6 +29,11 @@ impl<'a> PreparedFeatures<'a> {
         self.shapes.points().len()
     }
 
+    /// The number of features, empty ones included.
+    pub fn feature_count(&self) -> usize {
+        self.len()
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.shapes.len()
     }

@@ -11,10 +11,10 @@ use tilery_vector::{DecodedWkb, WkbDecoder};
 use super::{Gpu, Scheduler};
 
 const MIN_OVERLAY_VERTICES: usize = 20_000;
-const MIN_JOIN_VERTICES: usize = 200_000;
+const MIN_JOIN_FEATURES: usize = 100_000;
 const MIN_DISSOLVE_VERTICES: usize = 200_000;
 const MIN_SUMMARY_POINTS: usize = 1_000_000;
-const MIN_WKB_CELLS: usize = 30_000;
+const MIN_WKB_CELLS: usize = 10_000;
 
 impl Scheduler {
     /// The GPU, if it is forced or the work has at least the size `min`.
@@ -43,8 +43,8 @@ impl OverlayBackend for Scheduler {
     }
 
     fn relate(&self, layers: [&PreparedFeatures<'_>; 2], relation: Relation) -> Option<Matches> {
-        let vertices = layers[0].vertex_count() + layers[1].vertex_count();
-        self.gpu_for(vertices, MIN_JOIN_VERTICES)?.columns.relate(layers, relation)
+        let features = layers[0].feature_count() + layers[1].feature_count();
+        self.gpu_for(features, MIN_JOIN_FEATURES)?.columns.relate(layers, relation)
     }
 
     fn unshared_edges(&self, areas: &Areas, ring_groups: &[u32]) -> Option<Vec<u32>> {

@@ -33,7 +33,7 @@ pub(crate) struct ColumnRig {
 }
 
 impl ColumnRig {
-    /// Its four staging buffers each have at most 1/16 of the memory, so even a small test reuses them.
+    /// Its staging buffers have at most a quarter of the memory, so even a small test reuses them.
     pub(crate) fn new(memory: usize) -> Self {
         let counters = Arc::new(Counters::new(&prometheus::Registry::new()).unwrap());
         let device = Device::open(counters).unwrap();

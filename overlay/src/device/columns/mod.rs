@@ -28,10 +28,11 @@ const THREADS: usize = 256;
 /// a tile's kernels to start in between.
 const LOOPING_BLOCKS: usize = 1 << 13;
 /// A copy of this size takes several times as long as queueing it does.
-const SLOT_BYTES: usize = 2 << 20;
-/// One buffer is being filled while the last is on its way.
-const SLOTS_PER_THREAD: usize = 2;
-const MAX_SLOTS: usize = 32;
+const SLOT_BYTES: usize = 4 << 20;
+/// Each thread fills a buffer, while this many more are on their way.
+const QUEUED_SLOTS: usize = 6;
+/// So many threads fill buffers faster than any bus empties them.
+const MAX_FILLING: usize = 16;
 /// The buffers take at most 1/N of the lane's memory, since a summary has as many on the device.
 const SLOT_SHARE: usize = 4;
 
@@ -99,7 +100,7 @@ impl DeviceColumns {
             kernels: names.concat().into_iter().map(kernel).collect::<Result<_, GpuError>>()?,
             lane: Mutex::new((lane.with_spare(spare), None)),
             memory: scratch,
-            slot_count: (SLOTS_PER_THREAD * threads).clamp(SLOTS_PER_THREAD, MAX_SLOTS),
+            slot_count: threads.min(MAX_FILLING) + QUEUED_SLOTS,
             last_run: Mutex::default(),
             device: Arc::clone(device),
         })

@@ -11,8 +11,9 @@ use crate::device::Declined;
 
 pub(super) const KERNELS: &[&str] = &["count_wkb", "write_wkb"];
 
-/// The cells that make a task worth handing to another thread.
-const CELLS_PER_TASK: usize = 1 << 13;
+/// The fewest cells that are worth another thread, and enough to fill several buffers. A kernel takes
+/// as long for a part of a buffer as for all of it.
+const CELLS_PER_TASK: [usize; 2] = [1 << 12, 1 << 17];
 /// One thread decodes a cell, so a longer one is left to the CPU.
 const MAX_CELL_BYTES: usize = 64 << 10;
 /// Is sent in place of such a cell. It is not WKB, so the kernel skips it.
@@ -142,8 +143,10 @@ fn upload(
 ) -> Result<usize, GpuError> {
     let (kernel, used) = (&run.kernels["count_wkb"], AtomicUsize::new(0));
     let feed = run.batch.feed(run.ring);
-    cells.par_chunks(CELLS_PER_TASK).enumerate().try_for_each(|(task, mut rest)| {
-        let mut first = task * CELLS_PER_TASK;
+    let task_len = (cells.len() / rayon::current_num_threads() / 2)
+        .clamp(CELLS_PER_TASK[0], CELLS_PER_TASK[1]);
+    cells.par_chunks(task_len).enumerate().try_for_each(|(task, mut rest)| {
+        let mut first = task * task_len;
         while !rest.is_empty() {
             let mut slot = feed.slot()?;
             let (count, len) = stage(rest, &mut slot);

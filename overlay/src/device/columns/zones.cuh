@@ -1,4 +1,4 @@
-// Adds points' values to the totals of the zones that hold them. `zones/grid.rs` and rasterize's
+// Adds points' values to the totals of the zones that hold them. `zones/grid/` and rasterize's
 // `grouped.rs` are the twins.
 //
 // Neighbouring points are mostly in one zone, and atomics on one address run one at a time. So each
