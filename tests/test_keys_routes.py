@@ -14,7 +14,7 @@ import morecantile
 import pytest
 from shapely import box
 from shapely.geometry import mapping
-from support import keys
+from support import keys, maps
 from support.keys import BOUNDS, PLACE, TILE, ask_as
 
 SETTINGS = keys.settings(
@@ -27,6 +27,7 @@ TARGETS = [
     ("secret-dem", "mine-zones"),
     ("secret-zones", "mine-zones"),
     ("secret-cube", "mine-zones"),
+    ("secret-map", "mine-zones"),
     ("mine-dem", "secret-zones"),
     ("open-dem", "secret-zones"),
     ("mine-mix", "mine-zones"),
@@ -103,7 +104,8 @@ ROUTES = [
     Route(r"GET /ogc(/api|/conformance|/tileMatrixSets(/{tileMatrixSetId})?)?", "nothing"),
     Route(r"GET /(colorMaps(/{colorMapId})?|tileMatrixSets(/{tileMatrixSetId})?)", "nothing"),
     Route(r"GET /(layers|metrics|ogc/collections|wmts/1.0.0/WMTSCapabilities.xml)", "tiles"),
-    Route(rf"GET {LAYER}(/style|/legend.png|/legend.json|/tilejson.json)?", "tiles"),
+    Route(rf"GET {LAYER}(/style|/legend.png|/legend.json|/tilejson.json|/style.json)?", "tiles"),
+    Route(r"GET /layers/{id}/sprites/{sprite}", "tiles", {"sprite": "default.json"}),
     *images(rf"GET {LAYER}/tiles(/{{grid}})?/{{z}}/{{x}}/{{y}}(@2x)?.{{format}}"),
     *images(rf"GET {LAYER}/(preview|bbox/[^/]*/{{width}}x{{height}}).{{format}}", ["tif"]),
     Route(rf"GET {LAYER}/(source|statistics|(point|timeseries)/{{lon}},{{lat}})", "data"),
@@ -111,6 +113,7 @@ ROUTES = [
     Route(r"GET /zonal/{source}/{polygons}", "data"),
     Route(r"(PUT|DELETE) /layers/{id}/style", "write", body={}),
     Route(r"(PUT|DELETE) /layers/{id}", "write", body={"type": "Stack", "layers": ["mine-dem"]}),
+    Route(r"PATCH /layers/{id}", "write", body={"title": "Changed"}),
     Route(r"GET /jobs(/{job})?", "tiles"),
     Route(r"GET /jobs/{job}/archive", "data"),
     Route(r"POST /jobs|DELETE /jobs/{job}", "write", body={"layer": "{id}", "zoom": 1}),
@@ -177,6 +180,9 @@ class Servers:
         self.full.upload(self.files / "dem.tif", "secret-dem")
         self.full.upload(self.files / "cube.nc", "secret-cube")
         self.full.send(keys.zones("secret"), "secret-zones")
+        icons = {"id": "a", "type": "symbol", "source": "s", "layout": {"icon-image": "red"}}
+        style = keys.map_of("secret-zones", icons, sprite=maps.write_sprite(self.files))
+        self.full.ask("PUT", "/layers/secret-map", json=style)
         stack = {"type": "Stack", "layers": ["mine-dem", "secret-zones"]}
         self.full.ask("PUT", "/layers/mine-mix", json=stack)
         started = self.full.ask("POST", "/jobs", json={"layer": "mine-mix", "zoom": 5})

@@ -65,3 +65,10 @@ def write_cube(path, name="field"):
 def zones(word):
     shapes = [box(10.1, 45.1, 10.9, 45.6), box(10.1, 45.6, 10.9, 45.9)]
     return geojson(shapes, None, name=[f"{word} south", f"{word} north"], pop=[10, 90])
+
+
+def map_of(layer_id, *layers, **more):
+    """A MapLibre style that fills a vector layer, whose source is called `s`."""
+    sources = {"s": {"type": "vector", "url": f"tilery://{layer_id}"}}
+    fill = {"id": "fill", "type": "fill", "source": "s"}
+    return {"version": 8, "sources": sources, "layers": [fill, *layers], **more}

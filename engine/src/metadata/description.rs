@@ -44,8 +44,11 @@ pub struct LayerDescription {
 }
 
 impl LayerDescription {
-    /// Leaves out the values of fields, which a join lists where they did not match.
+    /// Leaves out the values of fields, which notes quote, and a join lists where they did not match.
     pub fn remove_values(&mut self) {
+        if let Details::Vector { notes, .. } | Details::Table { notes, .. } = &mut self.details {
+            notes.clear();
+        }
         if let Details::Vector { computation, .. } = &mut self.details
             && let Some(join) = &mut computation.join
         {

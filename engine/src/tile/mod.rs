@@ -108,7 +108,9 @@ impl ImageRequest {
             TileContent::Encoded(style, _) => {
                 style.holds_values() || style.sample_type() != SampleType::U8
             }
-            TileContent::Stored(archive, ..) => is_data(archive.format),
+            TileContent::Stored(archive, ..) => {
+                is_data(archive.format) || archive.height_encoding().is_some()
+            }
         }
     }
 
