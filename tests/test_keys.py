@@ -89,7 +89,10 @@ def test_a_saved_style_or_an_etag_gives_no_values(guarded):
     layer = guarded.upload(guarded.data.parent / "dem.tif", "team-heights")
     guarded.ask("PUT", f"{layer.path}/style", json={"algorithm": "terrarium"})
     tag = {"If-None-Match": layer.get(PNG).headers["ETag"]}
-    for path in (layer.path, "/layers/team-heights,zones"):
+    sources = {"s": {"type": "raster", "url": "tilery://team-heights"}}
+    drawn = [{"id": "a", "type": "raster", "source": "s"}]
+    guarded.ask("PUT", "/layers/team-map", json={"version": 8, "sources": sources, "layers": drawn})
+    for path in (layer.path, "/layers/team-heights,zones", "/layers/team-map"):
         assert status(guarded, "viewer", "GET", path + PNG, headers=tag) == 403
     assert status(guarded, "viewer", "GET", f"{layer.path}{PNG}?algorithm=hillshade") == 200
 

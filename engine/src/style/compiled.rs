@@ -10,7 +10,7 @@ use tilery_render::{
 
 use super::label::LabelLayer;
 use super::legend::{Legend, LegendSubject};
-use super::map::MapStyle;
+use super::map::{MapInput, MapStyle};
 use super::overlay::{PerPixel, PieceStyle};
 use super::raster::{Colours, HeightEncoding, Values};
 use super::vector::TableStyle;
@@ -157,6 +157,8 @@ impl CompiledStyle {
     pub(crate) fn holds_values(&self) -> bool {
         match &self.source {
             RenderSource::Stack(styles) => styles.iter().any(|(_, style)| style.holds_values()),
+            RenderSource::Map(map) => (map.inputs.iter())
+                .any(|input| matches!(input, MapInput::Raster(it) if it.style.holds_values())),
             _ => self.raster_values().is_some_and(|(_, values)| encodes_heights(values)),
         }
     }

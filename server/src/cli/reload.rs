@@ -101,6 +101,7 @@ fn reload(sources: &Sources, state: &State, old: Guards) -> Result<Guards, Failu
     // The keys come first, so that no new layer is ever seen under the old ones.
     let layers =
         state.engine.catalog().reload(&settings.layers, || state.access.replace(&settings))?;
+    state.access.warn_of_hidden_layers();
     let mut waiting = state.settings.differences(&settings);
     waiting.retain(|name| !RELOADED.contains(name));
     if !waiting.is_empty() {

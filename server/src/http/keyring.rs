@@ -80,7 +80,7 @@ impl Access {
             settings: Mutex::new(Arc::new(settings.clone())),
             version: AtomicU64::new(0),
         };
-        access.replace(settings);
+        access.warn_of_hidden_layers();
         access
     }
 
@@ -91,7 +91,10 @@ impl Access {
         *settings =
             Arc::new(Settings { token, read_token, keys, public_layers, ..(**settings).clone() });
         self.version.fetch_add(1, Ordering::Release);
-        drop(settings);
+    }
+
+    /// Logs the layers that a key lists in vain, which an operator would not expect.
+    pub(crate) fn warn_of_hidden_layers(&self) {
         for Holder { name, catalog, .. } in self.keyring().holders {
             let hidden = catalog.hidden_by_members();
             if !hidden.is_empty() {
