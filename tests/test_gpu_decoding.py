@@ -1,5 +1,6 @@
 """Which blocks the GPU decodes, and what the CPU must do first."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import rasterio
 import requests
+from PIL import Image
 from support import cases
 from support.origin import Origin
 from support.seeding import Seeder
@@ -190,7 +192,22 @@ def test_seeding_on_the_gpu_decodes_no_block_twice(binary, scene, tmp_path):
     seed = Seeder(binary, tmp_path / "data", "gpu")
     flags = ["--zoom", 13, "--query", "rescale=0,255", "--log-level", "debug"]
     counts = seed(scene("deflate"), tmp_path / "tiles.pmtiles", *flags)
-    assert counts.gpu > 0 and f"blocks_decoded={BLOCKS}" in counts.log
+    assert counts.gpu > 0 and f"cpu_blocks=0.0 gpu_blocks={BLOCKS}.0" in counts.log
+
+
+def test_seeding_builds_overviews_from_blocks_that_the_gpu_decodes(binary, write, tmp_path):
+    path = write(np.random.default_rng(4).integers(1, 99, (1100, 1300), "uint8"))
+    flags = ["--zoom", 9, "--query", "rescale=0,255", "--log-level", "debug"]
+    for mode in ("cpu", "gpu"):
+        counts = Seeder(binary, tmp_path / "data", mode)(path, tmp_path / mode, *flags)
+    with rasterio.open(path) as file:
+        blocks = len(list(file.block_windows()))
+    assert float(re.search(r"gpu_blocks=(\S+)", counts.log)[1]) > blocks
+    assert "cpu_blocks=0.0" in counts.log
+    on_cpu, on_gpu = (sorted((tmp_path / mode).rglob("*.png")) for mode in ("cpu", "gpu"))
+    assert on_cpu
+    for expected, found in zip(on_cpu, on_gpu, strict=True):
+        assert np.array_equal(*(Image.open(tile).convert("RGBA") for tile in (expected, found)))
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ pub use bands::{Bands, Class, Classes, Palette};
 pub use cache::{CacheMetrics, Clock, DecodeCounts, HostBlocks, resident_bytes};
 pub use codec::{Codec, CodecChain, Predictor, unshuffle};
 pub use device::{
-    BlockLoads, DecodePolicy, DeviceBlock, DeviceDecoder, DeviceReader, Loader, PROGRAMS, Supply,
+    BlockLoads, DecodePolicy, DeviceBlock, DeviceDecoder, DeviceReader, Loader, PROGRAMS,
+    ReaderSlot, Supply,
 };
 pub use error::DecodeError;
 pub use format::{RasterFormat, describe_signature};

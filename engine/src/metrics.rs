@@ -103,13 +103,14 @@ impl Metrics {
         }
     }
 
-    /// How many blocks both back ends have decoded.
-    pub fn blocks_decoded(&self) -> f64 {
+    /// How many blocks a back end has decoded.
+    pub fn blocks_decoded(&self, backend: Backend) -> f64 {
         let families = self.registry.gather();
         let decoded =
             families.iter().filter(|family| family.name() == "tilery_blocks_decoded_total");
         decoded
             .flat_map(prometheus::proto::MetricFamily::get_metric)
+            .filter(|series| series.get_label().iter().any(|label| label.value() == backend.name()))
             .map(|series| series.get_counter().get_value())
             .sum()
     }

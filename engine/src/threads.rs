@@ -1,10 +1,10 @@
 //! The CPU's thread pools.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tilery_config::Settings;
-use tilery_decode::{DeviceReader, HostBlocks};
+use tilery_decode::{HostBlocks, ReaderSlot};
 use tokio::sync::oneshot;
 
 use crate::Error;
@@ -24,7 +24,7 @@ pub struct Pools {
     /// For overlays of whole layers, which may take long and must not delay other work.
     pub(crate) analysis: Arc<ThreadPool>,
     /// Decodes for the background threads, once a GPU is open.
-    pub(crate) device: Arc<OnceLock<DeviceReader>>,
+    pub device: Arc<ReaderSlot>,
 }
 
 impl Pools {

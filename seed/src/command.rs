@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tilery_archive::{Container, Output, Run};
 use tilery_config::{BackendChoice, Settings, without_secrets};
 use tilery_decode::DecodePolicy;
-use tilery_engine::{Engine, Error, Layer, LayerOptions, Scheduler};
+use tilery_engine::{Backend, Engine, Error, Layer, LayerOptions, Scheduler};
 
 use crate::destination::{Destination, OutputState};
 use crate::estimate::Estimate;
@@ -52,9 +52,16 @@ impl Seeder {
         if may_have_gpu {
             let gpu_settings = Settings { block_cache: passing, ..settings.clone() };
             let (device, metrics) = (Arc::clone(&device), Arc::clone(engine.metrics()));
+            // The engine builds missing overviews, from blocks that the GPU decodes.
+            let reader = Arc::clone(&engine.services().scheduler().pools().device);
+            if settings.backend == BackendChoice::Gpu {
+                reader.await_start();
+            }
             std::thread::Builder::new().name("gpu-start".into()).spawn(move || {
                 let started = std::time::Instant::now();
-                device.get_or_init(|| Scheduler::start(&gpu_settings, &metrics).map(Arc::new));
+                let start = || Scheduler::start(&gpu_settings, &metrics).map(Arc::new);
+                let scheduler = device.get_or_init(start).as_ref().ok();
+                reader.set(scheduler.and_then(|scheduler| scheduler.pools().device.get().cloned()));
                 tracing::debug!(seconds = started.elapsed().as_secs_f32(), "back end started");
             })?;
         }
@@ -117,8 +124,9 @@ impl Seeder {
                     watch(&before.and(Progress { total: progress.total + after, ..*progress }));
                     true
                 })?;
-                let decoded = self.engine.metrics().blocks_decoded();
-                tracing::debug!(blocks_decoded = decoded, "every tile is made");
+                let [cpu_blocks, gpu_blocks] = [Backend::Cpu, Backend::Gpu]
+                    .map(|backend| self.engine.metrics().blocks_decoded(backend));
+                tracing::debug!(cpu_blocks, gpu_blocks, "every tile is made");
                 output.finish(writer).map_err(|error| at_out(error.into()))?;
                 Ok::<_, Error>(before.and(progress))
             }

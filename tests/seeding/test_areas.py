@@ -148,7 +148,7 @@ def test_a_source_ten_times_the_cache(seed, aligned, tmp_path):
         done = subprocess.run(
             command, capture_output=True, text=True, env=environment(), check=True
         )
-        decoded = int(re.search(r"blocks_decoded=(\d+)", done.stderr)[1])
+        decoded = int(re.search(r"cpu_blocks=(\d+)", done.stderr)[1])
         return int(done.stdout.split()[-1]) / 1024, decoded
 
     idle, _ = measure("none.pmtiles", "--zoom", 12, "--bbox", "50,1,51,2")

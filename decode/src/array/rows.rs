@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use crate::codec::expect_end;
-use crate::{Block, BlockImage, DecodeError, DeviceReader, HostBlock};
+use crate::{Block, BlockImage, DecodeError, HostBlock, ReaderSlot};
 
 /// Larger strips are decoded as streams.
 const MAX_WHOLE_STRIP: usize = 16 << 20;
@@ -26,7 +26,7 @@ pub(crate) struct BlockRows {
 /// Reads an array's present blocks row by row. Absent blocks cost nothing.
 pub(crate) struct RowReader<'a> {
     image: Arc<BlockImage>,
-    device: Option<&'a DeviceReader>,
+    device: Option<&'a ReaderSlot>,
     /// The first row that has not been decoded.
     next_row: u32,
     pieces: Vec<BlockRows>,
@@ -35,8 +35,7 @@ pub(crate) struct RowReader<'a> {
 }
 
 impl<'a> RowReader<'a> {
-    pub(crate) fn new(image: &Arc<BlockImage>, device: Option<&'a DeviceReader>) -> Self {
-        let device = device.filter(|device| device.reads(image));
+    pub(crate) fn new(image: &Arc<BlockImage>, device: Option<&'a ReaderSlot>) -> Self {
         Self {
             image: Arc::clone(image),
             device,
@@ -66,7 +65,8 @@ impl<'a> RowReader<'a> {
 
     fn decode_rows(&mut self) -> Result<(), DecodeError> {
         let (image, mut blocks) = (&self.image, Vec::new());
-        let bytes = if self.device.is_some() { DEVICE_READ_BYTES } else { READ_BYTES };
+        let device = self.device.and_then(ReaderSlot::get).filter(|device| device.reads(image));
+        let bytes = if device.is_some() { DEVICE_READ_BYTES } else { READ_BYTES };
         while self.next_row < image.height
             && blocks.len() < bytes.div_ceil(image.block_bytes().max(4096))
         {
@@ -80,7 +80,7 @@ impl<'a> RowReader<'a> {
                 .zip(fetched)
                 .for_each(|(block, fetched)| block.supply(fetched.into()));
         }
-        let mut decoded = self.device.map_or(Vec::new(), |device| device.read(&blocks));
+        let mut decoded = device.map_or(Vec::new(), |device| device.read(&blocks));
         decoded.resize_with(blocks.len(), || None);
         let piece = |(block, decoded): (Block, Option<HostBlock>)| {
             let top = block.position().2 * image.block_height;

@@ -27,7 +27,7 @@ pub use self::loader::Loader;
 pub use self::loads::BlockLoads;
 pub use self::policy::DecodePolicy;
 use self::policy::Method;
-pub use self::reader::DeviceReader;
+pub use self::reader::{DeviceReader, ReaderSlot};
 use self::streams::StreamJob;
 use crate::array::BlockKey;
 use crate::cache::SegmentedCache;

@@ -1,6 +1,7 @@
 //! Decodes blocks on the device and downloads their samples, for building overviews on the CPU.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
@@ -9,8 +10,33 @@ use tilery_gpu::{BatchKind, GpuError, JobList, Lane};
 use super::{BlockLoads, DeviceDecoder, RESTORE_SLICES, RestoreJob, Supply};
 use crate::{Block, BlockImage, Fetched, HostBlock, Predictor};
 
+/// Holds the [`DeviceReader`] once the GPU has started, which in a command may be after work began.
+#[derive(Debug, Default)]
+pub struct ReaderSlot {
+    reader: OnceLock<Option<DeviceReader>>,
+    is_awaited: AtomicBool,
+}
+
+impl ReaderSlot {
+    /// Makes [`Self::get`] wait for [`Self::set`], which must then be called.
+    pub fn await_start(&self) {
+        self.is_awaited.store(true, Ordering::Relaxed);
+    }
+
+    /// Records the reader, or that there is no GPU. Only the first call counts.
+    pub fn set(&self, reader: Option<DeviceReader>) {
+        self.reader.get_or_init(|| reader);
+    }
+
+    /// The reader, if there is one.
+    pub fn get(&self) -> Option<&DeviceReader> {
+        let is_awaited = self.is_awaited.load(Ordering::Relaxed);
+        if is_awaited { self.reader.wait() } else { self.reader.get()? }.as_ref()
+    }
+}
+
 /// Returns decoded blocks to the host, through a lane that it shares with the [`super::Loader`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct DeviceReader {
     pub(super) decoder: Arc<DeviceDecoder>,
     pub(super) lane: Arc<Mutex<Lane>>,

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::pixel_bytes;
 use super::reduce::{Reducer, Rows};
 use crate::array::{BlockRows, RowReader, fill};
-use crate::{DecodeError, DeviceReader, Encoding, HostBlock, Level, TiffWriter};
+use crate::{DecodeError, Encoding, HostBlock, Level, ReaderSlot, TiffWriter};
 
 /// Level 1 is several times faster than the default, and these files are only caches.
 const ZSTD_LEVEL: i32 = 1;
@@ -60,7 +60,7 @@ impl<'a> Cascade<'a> {
     pub(super) fn run(
         mut self,
         writer: &mut TiffWriter<impl Write + Seek>,
-        device: Option<&DeviceReader>,
+        device: Option<&ReaderSlot>,
     ) -> Result<(), DecodeError> {
         let mut readers: Vec<_> =
             self.from.images().map(|image| RowReader::new(image, device)).collect();

@@ -14,7 +14,7 @@ use self::reduce::Reducer;
 use crate::raster::assemble_levels;
 use crate::tiff::{BuiltArray, overview_writer, read_arrays};
 use crate::{
-    BlockImage, Codec, DecodeError, DeviceReader, Encoding, Level, Predictor, Raster, SampleType,
+    BlockImage, Codec, DecodeError, Encoding, Level, Predictor, Raster, ReaderSlot, SampleType,
     Source,
 };
 
@@ -116,7 +116,7 @@ impl Raster {
         pyramid: Pyramid,
         path: &Path,
         quota: &Quota,
-        device: Option<&DeviceReader>,
+        device: Option<&ReaderSlot>,
     ) -> Result<Self, DecodeError> {
         if path.exists() {
             if let Ok(raster) = self.open_pyramid(pyramid, path) {
@@ -184,7 +184,7 @@ impl Raster {
         pyramid: Pyramid,
         path: &Path,
         quota: &Quota,
-        device: Option<&DeviceReader>,
+        device: Option<&ReaderSlot>,
     ) -> Result<(), DecodeError> {
         let steps: Vec<_> = self
             .steps(pyramid)

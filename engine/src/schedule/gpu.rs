@@ -171,7 +171,7 @@ impl Gpu {
         // Its lane is seldom busy, so it comes last and may share a hardware queue.
         let columns =
             DeviceColumns::new(&device, &compiler, (for_columns, settings.threads), &spare)?;
-        pools.device.get_or_init(|| reader);
+        pools.device.set(Some(reader));
         Ok((Self { loader, decoder, renderer, overlay, columns, device }, lanes))
     }
 }

@@ -6,9 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::ThreadPool;
 use tilery_config::Quota;
-use tilery_decode::{
-    DecodeError, DeviceReader, OverviewMethod, Pyramid, Raster, SampleType, Source,
-};
+use tilery_decode::{DecodeError, OverviewMethod, Pyramid, Raster, ReaderSlot, SampleType, Source};
 
 use super::placed::Placed;
 use super::unpack::Packing;
@@ -214,7 +212,7 @@ impl Dataset {
         let device = Arc::clone(&pools.device);
         blocking(move || {
             let _guard = guard;
-            dataset.build(pyramid.unwrap_or(dataset.usual()), &pool, device.get())
+            dataset.build(pyramid.unwrap_or(dataset.usual()), &pool, &device)
         })
         .await
     }
@@ -222,14 +220,14 @@ impl Dataset {
     /// The raster with its default pyramid, built if necessary. Blocks.
     pub(crate) fn ready_blocking(&self, pools: &Pools) -> Built {
         let _guard = self.building.blocking_lock();
-        self.build(self.usual(), &pools.background, pools.device.get())
+        self.build(self.usual(), &pools.background, &pools.device)
     }
 
     fn slot(&self, pyramid: Pyramid) -> &OnceLock<Built> {
         &self.built[2 * pyramid.method as usize + usize::from(pyramid.thumbnails)]
     }
 
-    fn build(&self, pyramid: Pyramid, pool: &ThreadPool, device: Option<&DeviceReader>) -> Built {
+    fn build(&self, pyramid: Pyramid, pool: &ThreadPool, device: &ReaderSlot) -> Built {
         if let Some(built) = self.slot(pyramid).get() {
             return built.clone();
         }
@@ -250,7 +248,7 @@ impl Dataset {
             let local_copy =
                 remote.map(|file| file.download_blocks(base.pyramid_inputs(pyramid), &path));
             let _guard = local_copy.transpose()?;
-            pool.install(|| base.with_pyramid(pyramid, &path, &self.quota, device))
+            pool.install(|| base.with_pyramid(pyramid, &path, &self.quota, Some(device)))
         } else {
             Ok(base)
         };
