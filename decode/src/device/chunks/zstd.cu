@@ -233,9 +233,12 @@ private:
                              0,
                              literals.len,
                              max_len - literals.len};
+    // The other threads must not read the tables, which the first may still be writing.
+    if (has_stream) {
 #pragma unroll
-    for (u32 code = 0; code < CODES; ++code)
-      reader.states[code] = reader.bits.take(has_stream ? shared.tables.logs[code] : 0);
+      for (u32 code = 0; code < CODES; ++code)
+        reader.states[code] = reader.bits.take(shared.tables.logs[code]);
+    }
     // One more sequence has the literals that are left.
     for (u32 done = 0; done <= count; done += MAX_SEQUENCES) {
       const u32 listed = smaller(count + 1 - done, MAX_SEQUENCES);
