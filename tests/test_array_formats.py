@@ -83,7 +83,8 @@ def test_values_that_are_rewritten_in_place_are_noticed(server, tmp_path, option
     layer = source(server, path)
     check(layer)
     zarr.open_array(path / "v")[:] = field() + 1
-    wait_until(lambda: point(layer, *CORNER) == [field()[-1, 0, 0] + 1])
+    # A step that is cached changes only once the store's change is noticed.
+    wait_until(lambda: np.array_equal(arrays.read_step(layer, 1), field()[1] + 1))
     check(layer, field() + 1)
 
 

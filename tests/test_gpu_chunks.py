@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support import arrays
-from support.server import Server, values
+from support.server import Server
 
 ON_DEVICE = [
     *("nc4_deflate", "nc4_shuffle", "nc4_big_endian", "h5_zstd", "h5_blosc"),
@@ -33,11 +33,7 @@ def counts(server):
 def test_an_unseen_step_is_decoded_in_its_images_own_batch(gpu_server, tmp_path, name):
     path = arrays.CASES[name](tmp_path / name)
     layer, before = gpu_server.define({"type": "Source", "url": str(path)}), counts(gpu_server)
-    box = ",".join(map(str, arrays.BOUNDS))
-    image = layer.get(
-        f"/bbox/{box}/{arrays.WIDTH}x{arrays.HEIGHT}.tif", crs="EPSG:4326", datetime=arrays.DATES[1]
-    )
-    np.testing.assert_array_equal(values(image)[0][0], arrays.field()[1])
+    np.testing.assert_array_equal(arrays.read_step(layer, 1), arrays.field()[1])
     on_cpu, on_gpu, transfers, fallbacks = counts(gpu_server) - before
     assert (on_cpu > 0, on_gpu > 0) == (name in ON_CPU, name in ON_DEVICE)
     # After a miss that the CPU decodes, the blocks around it are loaded too.

@@ -84,6 +84,21 @@ impl View {
         (col.is_finite() && row.is_finite()).then_some((col, row))
     }
 
+    /// Output coordinates that have a pixel, if a pixel's column depends only on x and its row only on y.
+    pub fn separable_at(&self) -> Option<(f64, f64)> {
+        let Georeference { crs, to_pixel, curve, geolocation, .. } = &self.georeference;
+        let keeps_axes = match self.conversion {
+            Conversion::Identity => true,
+            // Only geographic and cylindrical CRSs have a period.
+            Conversion::SameDatum => self.target.period().and(crs.period()).is_some(),
+            Conversion::Shifted(..) => false,
+        };
+        let is_upright = to_pixel.b == 0.0 && to_pixel.d == 0.0;
+        let is_aligned = geolocation.as_ref().map_or(is_upright, |grid| grid.follows_axes());
+        let middle = (keeps_axes && is_aligned && curve.is_none()).then(|| self.point(0.5, 0.5));
+        middle.flatten().filter(|&(x, y)| self.pixel(x, y).is_some())
+    }
+
     /// Bounding boxes in output coordinates that contain every point whose pixel is in the image.
     ///
     /// Sides may be infinite. On a map that repeats along x, the bounding boxes are those on the

@@ -131,13 +131,12 @@ pub(super) fn areas_read(mesh: &Mesh, resampling: Resampling) -> Vec<Area> {
             };
             areas.extend(span(0).zip(span(1)).map(<Area>::from));
         };
-        if patch.shift == 0 {
-            nodes.iter().for_each(|&node| add(&[node]));
-        } else {
-            for index in
-                (0..nodes.len().saturating_sub(across)).filter(|index| index % across + 1 < across)
-            {
-                add(&[0, 1, across, across + 1].map(|offset| nodes[index + offset]));
+        // Along an axis where every pixel is a node, nothing between two nodes is read.
+        let [right, down] = patch.shift.map(|shift| usize::from(shift > 0));
+        let below = down * across;
+        for row in (0..nodes.len().saturating_sub(below)).step_by(across) {
+            for index in row..row + across - right {
+                add(&[0, right, below, below + right].map(|offset| nodes[index + offset]));
             }
         }
     }

@@ -5,6 +5,7 @@ use std::cell::Cell;
 use tilery_decode::{BlockImage, Level};
 use tilery_geo::View;
 
+use super::separable::{AxisFitter, AxisNodes};
 use super::{Node, PATCH, Patch, Resampling, Target, WarpSource};
 
 /// The mesh's maximum error, in source pixels or, when magnifying, in output pixels.
@@ -61,13 +62,23 @@ impl Mesh {
             nodes: Vec::with_capacity(4 * corners.len()),
             extent: extent.map(|side| (side * ONE) as i64),
         };
+        let axes = if smooth { None } else { fitter.fit_axes() };
         let mut points = Vec::new();
         for mut patch in empty_patches(target.size) {
-            let first = (patch.y / PATCH) as usize * across + (patch.x / PATCH) as usize;
+            let [column, row] = [patch.x, patch.y].map(|pixel| (pixel / PATCH) as usize);
             points.clear();
-            points.extend([0, 1, across, across + 1].map(|offset| corners[first + offset]));
-            let covered = fitter.covered_pixels(&patch);
-            if covered > 0 && (smooth || fitter.refine(&mut patch, &mut points, covered)) {
+            if let Some([columns, rows]) = &axes {
+                let (xs, ys) = (&columns[column], &rows[row]);
+                patch.shift = [xs.shift, ys.shift];
+                for &y in &ys.positions {
+                    points.extend(xs.positions.iter().map(|x| x.zip(y).map(<[f64; 2]>::from)));
+                }
+            } else {
+                let first = row * across + column;
+                points.extend([0, 1, across, across + 1].map(|offset| corners[first + offset]));
+            }
+            let (covered, is_fitted) = (fitter.covered_pixels(&patch), smooth || axes.is_some());
+            if covered > 0 && (is_fitted || fitter.refine(&mut patch, &mut points, covered)) {
                 mesh.add_nodes(&mut patch, &points, source.reading.resampling, &fitter);
             }
             mesh.patches.push(patch);
@@ -165,7 +176,7 @@ fn empty_patches((width, height): (u32, u32)) -> impl Iterator<Item = Patch> {
             y,
             width,
             height,
-            shift: PATCH.ilog2(),
+            shift: [PATCH.ilog2(); 2],
             first_node: Patch::EMPTY,
             scale: [1.0; 2],
         }
@@ -226,6 +237,25 @@ impl Fitter<'_> {
             .filter(|point| point.iter().all(|value| value.abs() < MAX_COORDINATE))
     }
 
+    /// The nodes of each column and each row of patches, if the view's axes are independent.
+    fn fit_axes(&self) -> Option<[Vec<AxisNodes>; 2]> {
+        let (known_x, known_y) = self.view.separable_at()?;
+        let position = |axis: usize, pixel: u32| {
+            let (x, y) = self.target.apply(f64::from(pixel) + 0.5, f64::from(pixel) + 0.5);
+            let position = match axis {
+                0 => self.view.pixel(x, known_y)?.0 / self.level.reduction.0,
+                _ => self.view.pixel(known_x, y)?.1 / self.level.reduction.1,
+            };
+            Some(position).filter(|position| position.abs() < MAX_COORDINATE)
+        };
+        let fit = |axis: usize, len: u32| {
+            let accepts = |curvature, scale| self.accepts(curvature, scale);
+            let project = |pixel| position(axis, pixel);
+            AxisFitter { project, accepts, extent: self.extent[axis] }.fit(len)
+        };
+        Some([fit(0, self.target.size.0), fit(1, self.target.size.1)])
+    }
+
     fn covered_pixels(&self, patch: &Patch) -> u32 {
         let overlap = |from: u32, to: u32, start: u32, len: u32| {
             to.min(start + len).saturating_sub(from.max(start))
@@ -240,21 +270,22 @@ impl Fitter<'_> {
     /// Halves the node spacing until the mesh fits or every pixel is a node. Returns false if the
     /// patch is off the map.
     fn refine(&self, patch: &mut Patch, points: &mut Vec<Point>, covered: u32) -> bool {
-        while covered > FEW_PIXELS && patch.shift > 1 {
+        while covered > FEW_PIXELS && patch.shift[0] > 1 {
             let (coarse_across, coarse_down) = (patch.nodes_across(), patch.nodes_down());
             let (across, down) = (2 * coarse_across - 1, 2 * coarse_down - 1);
-            patch.shift -= 1;
+            let shift = patch.shift[0] - 1;
+            patch.shift = [shift; 2];
             let fine: Vec<_> = (0..down)
                 .flat_map(|row| (0..across).map(move |column| (column, row)))
                 .map(|(column, row)| match (column % 2, row % 2) {
                     (0, 0) => points[row / 2 * coarse_across + column / 2],
                     _ => self.project(
-                        patch.x + ((column as u32) << patch.shift),
-                        patch.y + ((row as u32) << patch.shift),
+                        patch.x + ((column as u32) << shift),
+                        patch.y + ((row as u32) << shift),
                     ),
                 })
                 .collect();
-            if patch.shift <= OFF_MAP_SHIFT && fine.iter().all(Option::is_none) {
+            if shift <= OFF_MAP_SHIFT && fine.iter().all(Option::is_none) {
                 return false;
             }
             points.clear();
@@ -269,12 +300,12 @@ impl Fitter<'_> {
                 std::array::from_fn(|node| fine[first + node / 3 * across + node % 3])
             };
             if (0..(coarse_across - 1) * (coarse_down - 1))
-                .all(|index| self.fits(cell(index), 1 << patch.shift))
+                .all(|index| self.fits(cell(index), 1 << shift))
             {
                 return true;
             }
         }
-        patch.shift = 0;
+        patch.shift = [0; 2];
         points.clear();
         for y in patch.y..=patch.y + patch.height {
             points.extend((patch.x..=patch.x + patch.width).map(|x| {
@@ -320,7 +351,8 @@ impl Fitter<'_> {
     /// Source pixels per output pixel. The median ignores cells that straddle a jump in the
     /// projection.
     fn scale(&self, patch: &Patch, points: &[Point]) -> [f64; 2] {
-        let (across, step) = (patch.nodes_across(), f64::from(1 << patch.shift));
+        let across = patch.nodes_across();
+        let steps = patch.shift.map(|shift| f64::from(1 << shift));
         let cells = (0..points.len() - across).filter(|index| index % across + 1 < across);
         let mut scales: Vec<_> = cells
             .filter_map(|index| {
@@ -330,8 +362,9 @@ impl Fitter<'_> {
                 Some((
                     inside,
                     [0, 1].map(|axis| {
-                        let [across, down] = [right, below].map(|point| point[axis] - origin[axis]);
-                        (across * across + down * down).sqrt() / step
+                        let across = (right[axis] - origin[axis]) / steps[0];
+                        let down = (below[axis] - origin[axis]) / steps[1];
+                        (across * across + down * down).sqrt()
                     }),
                 ))
             })

@@ -15,6 +15,7 @@ mod neighbour;
 mod nodata;
 mod reader;
 mod seam;
+mod separable;
 mod source;
 mod texel;
 mod window;
@@ -46,7 +47,7 @@ const MAX_WORLDS: f64 = 4.0;
 type Node = [i64; 2];
 
 shared_struct! {
-    /// Part of the output, with mesh nodes at every `1 << shift` pixel centres.
+    /// Part of the output, with a grid of mesh nodes at pixel centres.
     pub(crate) struct Patch {
         /// The index of the patch's warp job, on the device.
         job: u32,
@@ -54,7 +55,8 @@ shared_struct! {
         y: u32,
         width: u32,
         height: u32,
-        shift: u32,
+        /// The nodes are `1 << shift` pixels apart: across, then down.
+        shift: [u32; 2],
         /// The index of the first node, or `Patch::EMPTY`.
         first_node: u32,
         /// Source pixels in one output pixel along each source axis, as the kernel uses them.
@@ -67,11 +69,11 @@ impl Patch {
     const EMPTY: u32 = u32::MAX;
 
     fn nodes_across(&self) -> usize {
-        ((self.width - 1) >> self.shift) as usize + 2
+        ((self.width - 1) >> self.shift[0]) as usize + 2
     }
 
     fn nodes_down(&self) -> usize {
-        ((self.height - 1) >> self.shift) as usize + 2
+        ((self.height - 1) >> self.shift[1]) as usize + 2
     }
 }
 

@@ -127,16 +127,17 @@ impl<'a> Reader<'a> {
     /// Interpolates the mesh along row `y` of a patch that is not empty.
     #[inline(always)]
     pub(super) fn interpolate(&self, patch: &Patch, y: u32, positions: &mut Positions) {
-        let (mesh, shift, across) = (&self.warp.mesh, patch.shift, patch.nodes_across());
+        let (mesh, [x_shift, y_shift], across) =
+            (&self.warp.mesh, patch.shift, patch.nodes_across());
         let (above, below) =
-            mesh.nodes_of(patch)[(y >> shift) as usize * across..].split_at(across);
-        let down = i64::from(y & ((1 << shift) - 1));
+            mesh.nodes_of(patch)[(y >> y_shift) as usize * across..].split_at(across);
+        let down = i64::from(y & ((1 << y_shift) - 1));
         for (axis, fixed) in positions.fixed.iter_mut().enumerate() {
             let at = |node: usize| {
-                above[node][axis] + ((below[node][axis] - above[node][axis]) >> shift) * down
+                above[node][axis] + ((below[node][axis] - above[node][axis]) >> y_shift) * down
             };
-            for (cell, fixed) in fixed.chunks_exact_mut(1 << shift).take(across - 1).enumerate() {
-                let (mut position, step) = (at(cell), (at(cell + 1) - at(cell)) >> shift);
+            for (cell, fixed) in fixed.chunks_exact_mut(1 << x_shift).take(across - 1).enumerate() {
+                let (mut position, step) = (at(cell), (at(cell + 1) - at(cell)) >> x_shift);
                 for fixed in fixed {
                     *fixed = position;
                     position = position.wrapping_add(step);

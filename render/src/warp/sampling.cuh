@@ -29,7 +29,7 @@ struct Patch {
   u32 y;
   u32 width;
   u32 height;
-  u32 shift;
+  u32 shift[2];
   u32 first_node;
   float scale[2];
 };
@@ -74,15 +74,17 @@ struct Position {
 __device__ inline bool locate(const WarpJob &job, const Patch &patch, u32 x, u32 y,
                               Position &position) {
   if (patch.first_node == EMPTY_PATCH) return false;
-  const u32 shift = patch.shift;
-  const u32 across = ((patch.width - 1) >> shift) + 2;
-  const auto *above = job.nodes + patch.first_node + (y >> shift) * across + (x >> shift);
+  const u32 x_shift = patch.shift[0];
+  const u32 y_shift = patch.shift[1];
+  const u32 across = ((patch.width - 1) >> x_shift) + 2;
+  const auto *above = job.nodes + patch.first_node + (y >> y_shift) * across + (x >> x_shift);
   const auto *below = above + across;
-  const u32 within = (1U << shift) - 1;
+  const u32 along = x & ((1U << x_shift) - 1);
+  const u32 down = y & ((1U << y_shift) - 1);
   for (u32 axis = 0; axis < 2; ++axis) {
-    const i64 left = above[0][axis] + ((below[0][axis] - above[0][axis]) >> shift) * (y & within);
-    const i64 right = above[1][axis] + ((below[1][axis] - above[1][axis]) >> shift) * (y & within);
-    const i64 fixed = left + ((right - left) >> shift) * (x & within);
+    const i64 left = above[0][axis] + ((below[0][axis] - above[0][axis]) >> y_shift) * down;
+    const i64 right = above[1][axis] + ((below[1][axis] - above[1][axis]) >> y_shift) * down;
+    const i64 fixed = left + ((right - left) >> x_shift) * along;
     if (u64(fixed) >= u64(job.extent[axis])) return false;
     position.pixel[axis] = u32(fixed >> 32);
     position.fraction[axis] = float(u32(fixed) >> 9) * (1.0F / (1 << 23));

@@ -102,6 +102,11 @@ impl Geolocation {
         Some(located)
     }
 
+    /// Whether columns follow the CRS's x alone, and rows its y.
+    pub(super) fn follows_axes(&self) -> bool {
+        matches!(self.grid, Grid::Rectilinear(GridAxes { pole: None, .. }))
+    }
+
     /// The narrowest bounding box in degrees of some pixel positions, and of a pole within the image.
     fn degrees_around(
         &self,
@@ -147,8 +152,7 @@ impl Geolocation {
     /// The coordinates of a pixel position, or NaN where the grid has none.
     pub(super) fn coordinates(&self, pixel: Point) -> Point {
         let (x, y) = self.unwrapped(pixel);
-        let is_plain = matches!(self.grid, Grid::Rectilinear(GridAxes { pole: None, .. }));
-        (if is_plain { x } else { wrap(x, self.bounds.centre().0, 360.0) }, y)
+        (if self.follows_axes() { x } else { wrap(x, self.bounds.centre().0, 360.0) }, y)
     }
 
     /// The pixel position of the nearest point within the bounds. A ring that is moved so still
