@@ -66,7 +66,9 @@ const LZW: Program = Program {
     headers: &[],
     layouts: &[StreamJob::layout_checks],
 };
+const LINKS: (&str, &str) = ("links.cuh", include_str!("links.cuh"));
 const INFLATER_HEADERS: &[(&str, &str)] = &[
+    LINKS,
     ("bits.cuh", include_str!("inflate/bits.cuh")),
     ("huffman.cuh", include_str!("inflate/huffman.cuh")),
     ("inflater.cuh", include_str!("inflate/inflater.cuh")),

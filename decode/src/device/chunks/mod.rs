@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tilery_gpu::{Batch, DevicePtr, GpuError, Kernel, Module, Program, shared_struct};
 
-use super::INFLATER_HEADERS;
 use super::nvcomp::Chunk;
 use super::streams::{KernelCall, StreamJob};
+use super::{INFLATER_HEADERS, LINKS};
 use crate::codec::blosc::{Compressor, Frame, Shuffle, Stream};
 use crate::codec::lz4;
 
@@ -41,13 +41,13 @@ pub(super) const GUNZIP: Program = Program {
 pub(super) const LZ4: Program = Program {
     name: "lz4",
     source: include_str!("lz4.cu"),
-    headers: &[SEQUENCES],
+    headers: &[LINKS, SEQUENCES],
     layouts: &[StreamJob::layout_checks],
 };
 pub(super) const ZSTD: Program = Program {
     name: "zstd",
     source: include_str!("zstd.cu"),
-    headers: &[SEQUENCES, ("entropy.cuh", include_str!("entropy.cuh"))],
+    headers: &[LINKS, SEQUENCES, ("entropy.cuh", include_str!("entropy.cuh"))],
     layouts: &[StreamJob::layout_checks],
 };
 pub(super) const SHUFFLE: Program = Program {

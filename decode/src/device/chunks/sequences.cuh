@@ -1,6 +1,6 @@
 // Writes the output of LZ77 sequences with a whole thread block. LZ4 and Zstd both come to these.
 #pragma once
-#include "common.cuh"
+#include "links.cuh"
 
 // The fuzzer sets smaller sizes, so that short inputs cross every boundary.
 #ifndef SEQUENCE_THREADS
@@ -23,9 +23,6 @@ constexpr u32 WINDOW = CELLS_PER_THREAD * THREADS;
 constexpr u32 MAX_SEQUENCES = SEQUENCE_LIST_LEN;
 // Lengths and positions can be added without overflow.
 constexpr u32 MAX_LEN = 1 << 29;
-// A cell below 256 is a byte. With this bit, the others are the index of the cell to copy.
-constexpr u32 LINK = 0x8000;
-static_assert(WINDOW <= LINK);
 
 // Literals, and then a match that runs to the next sequence's start.
 struct Sequence {
@@ -54,7 +51,7 @@ struct Sequences {
         const u32 offset = base + slot * THREADS + threadIdx.x;
         values[slot] = offset < end ? cell(find(count, offset), literals, to, base, offset) : 0;
       }
-      follow_links(values);
+      follow_links<THREADS, 1>(cells, values);
 #pragma unroll
       for (u32 slot = 0; slot < CELLS_PER_THREAD; ++slot) {
         const u32 offset = base + slot * THREADS + threadIdx.x;
@@ -83,23 +80,5 @@ private:
     const u32 phase = into_match < sequence.distance ? into_match : into_match % sequence.distance;
     const u32 source = offset - into_match - sequence.distance + phase;
     return source < base ? to[source] : LINK | (source - base);
-  }
-
-  // Pointer jumping. Links point backwards and each round doubles their reach, so 15 rounds
-  // suffice.
-  __device__ void follow_links(u32 (&values)[CELLS_PER_THREAD]) {
-    for (;;) {
-      u32 all = 0;
-#pragma unroll
-      for (u32 slot = 0; slot < CELLS_PER_THREAD; ++slot) {
-        cells[slot * THREADS + threadIdx.x] = values[slot];
-        all |= values[slot];
-      }
-      if (__syncthreads_or(all >= LINK) == 0) return;
-#pragma unroll
-      for (u32 &value : values)
-        if (value >= LINK) value = cells[value - LINK];
-      __syncthreads();
-    }
   }
 };

@@ -1,9 +1,8 @@
 // The next part of the output, in shared memory until its matches are resolved.
 #pragma once
-#include "common.cuh"
+#include "links.cuh"
 
-// A cell below 256 is a byte. With `MATCH` set, the other bits are a distance less 1; while
-// matches are resolved they are the index of the cell to copy.
+// A cell with this bit holds a match's distance less 1, until it becomes a link.
 constexpr u32 MATCH = 0x8000;
 // Marks a cell of the same match as the cell before. Never the first of 32 cells, so that a CUDA
 // warp can find each match's start by itself.
@@ -12,7 +11,6 @@ constexpr u32 CONTINUED = 0x100;
 constexpr u32 CELLS_PER_THREAD = INFLATE_CELLS_PER_THREAD;
 constexpr u32 THREADS = INFLATE_THREADS;
 constexpr u32 WINDOW = CELLS_PER_THREAD * THREADS;
-static_assert(WINDOW <= MATCH);
 
 constexpr u32 ADLER_MODULUS = 65521;
 
@@ -40,7 +38,7 @@ struct Output {
 #pragma unroll
     for (u32 slot = 0; slot < CELLS_PER_THREAD; ++slot)
       values[slot] = slot * THREADS < count ? link(slot * THREADS + threadIdx.x, count) : 0;
-    follow_links(values);
+    follow_links<THREADS, INFLATE_HOPS>(cells, values);
     u8 *to = bytes + flushed + threadIdx.x;
 #pragma unroll
     for (u32 slot = 0; slot < CELLS_PER_THREAD; ++slot) {
@@ -72,26 +70,6 @@ private:
     if (index >= count) return 0;
     if (value < MATCH) return value;
     const u32 distance = value - MATCH + 1;
-    return distance > index ? bytes[flushed + index - distance] : MATCH | (index - distance);
-  }
-
-  // Pointer jumping. Links point backwards and each round doubles their reach, so 15 rounds
-  // suffice.
-  __device__ void follow_links(u32 (&values)[CELLS_PER_THREAD]) const {
-    for (;;) {
-      u32 all = 0;
-#pragma unroll
-      for (u32 slot = 0; slot < CELLS_PER_THREAD; ++slot) {
-        cells[slot * THREADS + threadIdx.x] = values[slot];
-        all |= values[slot];
-      }
-      if (__syncthreads_or(all >= MATCH) == 0) return;
-#pragma unroll
-      for (u32 slot = 0; slot < INFLATE_HOPS * CELLS_PER_THREAD; ++slot) {
-        u32 &value = values[slot % CELLS_PER_THREAD];
-        if (value >= MATCH) value = cells[value - MATCH];
-      }
-      __syncthreads();
-    }
+    return distance > index ? bytes[flushed + index - distance] : LINK | (index - distance);
   }
 };
