@@ -1,14 +1,16 @@
 """Vector layers on disk: importing generated buildings, restarting, cold tiles and their sizes."""
 
 import gzip
-import importlib
 import io
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import morecantile
 import numpy as np
@@ -63,35 +65,46 @@ class Towns:
             "year": random.integers(1850, 2026, count),
             "geometry": shapely.to_wkb(shapely.polygons(rings)),
         }
-        described = {"geometry": {"encoding": "WKB", "geometry_types": ["Polygon"]}}
-        geo = {"version": "1.1.0", "primary_column": "geometry", "columns": described}
-        return pa.table(columns, metadata={"geo": json.dumps(geo)})
+        return geoparquet_table(columns, "Polygon")
+
+    def points(self, first: int, count: int) -> pa.Table:
+        """Points with a fare, in no spatial order."""
+        random = np.random.default_rng(first + 1)
+        centres = self.centres[random.choice(TOWNS, count, p=self.shares)]
+        points = shapely.points(centres + random.normal(0, 0.03, (count, 2)))
+        fares = random.lognormal(2.5, 0.6, count).round(2)
+        return geoparquet_table({"fare": fares, "geometry": shapely.to_wkb(points)}, "Point")
+
+
+def geoparquet_table(columns: dict[str, Any], geometry_type: str) -> pa.Table:
+    described = {"geometry": {"encoding": "WKB", "geometry_types": [geometry_type]}}
+    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": described}
+    return pa.table(columns, metadata={"geo": json.dumps(geo)})
+
+
+def write_groups(path: Path, count: int, group: Callable[[int, int], pa.Table]) -> Path:
+    """Write a GeoParquet file unless it is there. `group` takes a first row and a count."""
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished, firsts = path.with_suffix(".partial"), range(0, count, GROUP_ROWS)
+        counts = [min(GROUP_ROWS, count - first) for first in firsts]
+        with (
+            ProcessPoolExecutor() as pool,
+            pq.ParquetWriter(unfinished, group(0, 1).schema) as file,
+        ):
+            for table in pool.map(group, firsts, counts):
+                file.write_table(table)
+        unfinished.rename(path)
+    return path
 
 
 def write_points(folder: Path, count: int) -> Path:
-    """A GeoParquet file of points with a fare, which is kept between runs."""
-    path, random = folder / f"points-{count}.parquet", np.random.default_rng(1)
-    if not path.exists():
-        centres = Towns.centres[random.choice(TOWNS, count, p=Towns.shares)]
-        points = shapely.points(centres + random.normal(0, 0.03, (count, 2)))
-        fares = {"fare": random.lognormal(2.5, 0.6, count).round(2)}
-        folder.mkdir(parents=True, exist_ok=True)
-        geopandas = importlib.import_module("geopandas")
-        geopandas.GeoDataFrame(fares, geometry=points, crs=4326).to_parquet(path)
-    return path
+    return write_groups(folder / f"points-{count}.parquet", count, Towns().points)
 
 
 def write_buildings(folder: Path, count: int) -> Path:
-    """A GeoParquet file, which is kept between runs."""
-    path, towns = folder / f"buildings-{count}.parquet", Towns()
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(".partial")
-        with pq.ParquetWriter(partial, towns.buildings(0, 1, count).schema) as writer:
-            for first in range(0, count, GROUP_ROWS):
-                writer.write_table(towns.buildings(first, min(GROUP_ROWS, count - first), count))
-        partial.rename(path)
-    return path
+    group = partial(Towns().buildings, total=count)
+    return write_groups(folder / f"buildings-{count}.parquet", count, group)
 
 
 @contextmanager
@@ -150,3 +163,38 @@ def measure_points(report: Report, binaries: Path, file: Path, work: Path) -> No
         sent = max(len(server.get(path, {"Accept-Encoding": "gzip"})) for path in paths)
     work_done = f"{pq.read_metadata(file).num_rows:,} points: largest vector tile, as sent"
     report.row(work_done, f"{sent / 1000:.0f} kB", "", "500 kB", sent < 500_000)
+
+
+def measure_growth(report: Report, binaries: Path, files: list[Path], work: Path) -> None:
+    """Import a smaller and a larger file of buildings."""
+    figures = []
+    for file in files:
+        with timed_start(binaries, file, work / file.stem) as (server, seconds):
+            rows, peak = pq.read_metadata(file).num_rows, server.peak_mib()
+        figures.append((rows, seconds, peak))
+        report.row(f"{rows:,} buildings: import", f"{seconds:.1f} s, {peak:.0f} MiB")
+    count, *growths = np.divide(figures[-1], figures[0])
+    for name, growth in zip(("time", "peak memory"), growths, strict=True):
+        report.row(f"  growth of {name}", f"{growth:.1f} times", "", f"{count:g}", growth <= count)
+
+
+def measure_many_points(report: Report, binaries: Path, file: Path, work: Path) -> None:
+    """Import, restart, and ask once for the tiles that hold the centre of the largest town."""
+    count, layer = pq.read_metadata(file).num_rows, f"/layers/{file.stem}"
+    with timed_start(binaries, file, work) as (server, seconds):
+        report.row(f"{count:,} points: import", f"{seconds:.1f} s, {server.peak_mib():.0f} MiB")
+    with timed_start(binaries, file, work) as (server, seconds):
+        report.row("  restart", f"{seconds:.2f} s")
+        for name in ("drawn", "counted", "vector"):
+            times, sizes = [], []
+            for tile in (MERCATOR.tile(*Towns.centres[0], zoom) for zoom in ZOOMS):
+                path = f"{layer}/tiles/{tile.z}/{tile.x}/{tile.y}.{REQUESTS[name]}"
+                started = time.perf_counter()
+                sizes.append(len(server.get(path, {"Accept-Encoding": "gzip"})))
+                times.append(time.perf_counter() - started)
+            figures = f"{max(times) * 1000:.0f} ms, {max(sizes) / 1000:.0f} kB"
+            report.row(f"  slowest and largest tile at every third zoom, {name}", figures)
+        counts = server.get(f"{layer}/tiles/0/0/0.tif?merge=count")
+    with rasterio.open(io.BytesIO(counts)) as tiff:
+        total = int(np.nansum(tiff.read(1), dtype="float64"))
+    report.row("  counted at zoom 0", f"{total:,}", "", "all", total == count)

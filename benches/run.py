@@ -7,7 +7,14 @@ import tempfile
 from pathlib import Path
 
 from archives import ArchiveBench
-from buildings import measure_buildings, measure_points, write_buildings, write_points
+from buildings import (
+    measure_buildings,
+    measure_growth,
+    measure_many_points,
+    measure_points,
+    write_buildings,
+    write_points,
+)
 from columns import measure_columns
 from earlier import EarlierBench
 from first_sight import FirstSightBench
@@ -29,7 +36,7 @@ from wms import WmsBench, measure_capabilities
 PARTS = ["rasters", "decode", "styles", "traffic", "overload", "auto", "vectors", "overlay", "seed"]
 PARTS += ["first-sight", "seed-archive", "composite", "earlier"]
 PARTS += ["cloud-free", "many-files", "deep-stack", "cubes"]
-PARTS += ["buildings"]
+PARTS += ["buildings", "growth", "points"]
 PARTS += ["trips", "columns"]
 PARTS += ["wms", "capabilities"]
 DECODERS = [("deflate", "own"), ("deflate", "nvcomp"), ("zstd", "nvcomp"), ("lzw", "own")]
@@ -49,6 +56,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--layers", type=int, default=5000, help="how many are in the capabilities")
     add("--earlier", type=Path, help="another build's binary, to compare warm rates with")
     add("--buildings", type=int, default=20_000_000, help="how many; each takes 700 bytes of disk")
+    add("--points", type=int, default=100_000_000, help="how many are served from disk")
     add("--checks", type=Path, help="name=status lines of tests, to add to the table")
     return parser.parse_args()
 
@@ -110,6 +118,13 @@ def measure(part: str, args: argparse.Namespace, report: Report, work: Path) -> 
         case "buildings":
             measure_buildings(*common, write_buildings(args.scenes.resolve(), args.buildings), work)
             measure_points(*common, write_points(args.scenes.resolve(), 2_000_000), work)
+        case "growth":
+            counts = (args.buildings // 10, args.buildings)
+            measure_growth(
+                *common, [write_buildings(args.scenes.resolve(), count) for count in counts], work
+            )
+        case "points":
+            measure_many_points(*common, write_points(args.scenes.resolve(), args.points), work)
         case "overlay":
             measure_overlay(*common, args.inputs / "UScounties.shp", work, args.gpu)
         case "trips":
