@@ -19,6 +19,8 @@ pub struct Pools {
     pub blocks: Arc<HostBlocks>,
     /// For work that a tile waits on.
     pub foreground: ThreadPool,
+    /// For the scans of feature tables that a tile waits on. They may block on the disk.
+    pub(crate) scans: Arc<ThreadPool>,
     /// For verifying and building overviews, at a lower priority.
     pub(crate) background: Arc<ThreadPool>,
     /// For overlays of whole layers, which may take long and must not delay other work.
@@ -45,6 +47,7 @@ impl Pools {
         Ok(Self {
             blocks: Arc::new(HostBlocks::new(settings.block_cache, cache, decoded)),
             foreground: pool("render").build().map_err(failed)?,
+            scans: Arc::new(pool("scan").build().map_err(failed)?),
             analysis: low_priority("analysis")?,
             background: low_priority("background")?,
             device: Arc::default(),

@@ -180,7 +180,7 @@ impl FeatureServices {
             overlays: Arc::new(OverlayExecutor::new(Arc::clone(scheduler), &settings.limits)),
             scheduler: Arc::clone(scheduler),
             window_scans: Semaphore::new(
-                SCANS_PER_THREAD * scheduler.pools().background.current_num_threads(),
+                SCANS_PER_THREAD * scheduler.pools().scans.current_num_threads(),
             ),
         }
     }

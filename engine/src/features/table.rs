@@ -73,7 +73,7 @@ impl FeatureServices {
         }
         let pools = self.scheduler.pools();
         let (pool, _permit) = match extent {
-            ScanExtent::Window => (&pools.background, self.window_scans.acquire().await.ok()),
+            ScanExtent::Window => (&pools.scans, self.window_scans.acquire().await.ok()),
             ScanExtent::Whole => (&pools.analysis, None),
         };
         let pool = Arc::clone(pool);
