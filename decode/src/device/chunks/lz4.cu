@@ -4,6 +4,9 @@
 // Where a sequence ends depends only on where it starts. So one is read at every byte of a span of
 // the input, and pointer jumping marks those that the true first one leads to. A scan of their
 // lengths then places them in the output.
+#ifndef SEQUENCE_THREADS
+#define SEQUENCE_THREADS 256
+#endif
 #include "sequences.cuh"
 
 // A sequence takes at least three bytes, but for the last.

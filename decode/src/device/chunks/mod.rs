@@ -10,7 +10,7 @@ use super::{INFLATER_HEADERS, LINKS};
 use crate::codec::blosc::{Compressor, Frame, Shuffle, Stream};
 use crate::codec::lz4;
 
-/// One thread decodes the sequences of a Zstd frame, so a longer one would delay its batch.
+/// One thread follows the states of a Zstd frame, so a longer one would delay its batch.
 pub(super) const MAX_ZSTD_BYTES: usize = 1 << 20;
 /// The bound on a Blosc frame's streams takes room in a batch, which has this much for a chunk.
 pub(super) const MAX_BLOSC_BYTES: usize = 64 << 20;
@@ -47,7 +47,12 @@ pub(super) const LZ4: Program = Program {
 pub(super) const ZSTD: Program = Program {
     name: "zstd",
     source: include_str!("zstd.cu"),
-    headers: &[LINKS, SEQUENCES, ("entropy.cuh", include_str!("entropy.cuh"))],
+    headers: &[
+        LINKS,
+        SEQUENCES,
+        ("entropy.cuh", include_str!("entropy.cuh")),
+        ("zstd_sequences.cuh", include_str!("zstd_sequences.cuh")),
+    ],
     layouts: &[StreamJob::layout_checks],
 };
 pub(super) const SHUFFLE: Program = Program {
@@ -79,7 +84,7 @@ impl ChunkKernels {
         let streams = [
             gunzip.kernel("gunzip_members", 1024)?,
             lz4.kernel("decode_lz4", 256)?,
-            zstd.kernel("decode_zstd", 256)?,
+            zstd.kernel("decode_zstd", 1024)?,
             shuffle.kernel("copy_streams", 1024)?,
         ];
         Ok(Self { streams, unshuffle: shuffle.kernel("unshuffle", 256)? })

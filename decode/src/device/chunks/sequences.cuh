@@ -2,10 +2,10 @@
 #pragma once
 #include "links.cuh"
 
-// The fuzzer sets smaller sizes, so that short inputs cross every boundary.
-#ifndef SEQUENCE_THREADS
-#define SEQUENCE_THREADS 256
-#define SEQUENCE_CELLS_PER_THREAD 16
+// Each kernel sets its thread block's size. The fuzzer sets smaller sizes, so that short inputs
+// cross every boundary.
+#ifndef SEQUENCE_CELLS_PER_THREAD
+#define SEQUENCE_CELLS_PER_THREAD (4096 / SEQUENCE_THREADS)
 #define SEQUENCE_LIST_LEN 688
 #endif
 
@@ -17,7 +17,7 @@ struct StreamJob {
 };
 
 constexpr u32 THREADS = SEQUENCE_THREADS;
-constexpr u32 MIN_BLOCKS = 4;
+constexpr u32 MIN_BLOCKS = 1024 / THREADS;
 constexpr u32 CELLS_PER_THREAD = SEQUENCE_CELLS_PER_THREAD;
 constexpr u32 WINDOW = CELLS_PER_THREAD * THREADS;
 constexpr u32 MAX_SEQUENCES = SEQUENCE_LIST_LEN;

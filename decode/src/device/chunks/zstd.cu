@@ -1,9 +1,12 @@
 // Decodes Zstd frames (RFC 8878), one thread block to a frame. It stays within bounds on any input,
 // and accepts only what libzstd accepts. `codec/zstd.rs` is the twin.
 //
-// All threads decode a block's literals, into the far end of the output. Its sequences are one
-// chain of states, so one thread decodes those, a list at a time, and all threads write them out.
-#include "entropy.cuh"
+// All threads decode a block's literals, into the far end of the output. Its sequences are then
+// read and written out a list at a time.
+#ifndef SEQUENCE_THREADS
+#define SEQUENCE_THREADS 1024
+#endif
+#include "zstd_sequences.cuh"
 
 constexpr u32 MAGIC = 0xfd2fb528;
 constexpr u32 MAX_BLOCK_LEN = 128 << 10;
@@ -14,159 +17,14 @@ constexpr u32 BASE_BLOCKS = 64;
 constexpr u32 DECODED_BYTES_PER_BLOCK = 1024;
 constexpr u32 MIN_SPLIT_LITERALS = 6;
 
-// The three numbers of a sequence, in the order of their tables.
-constexpr u32 LITERAL_LEN = 0;
-constexpr u32 OFFSET = 1;
-constexpr u32 MATCH_LEN = 2;
-constexpr u32 CODES = 3;
-constexpr u32 MAX_STATES = 512;
-
-struct Code {
-  u32 symbols;
-  u32 max_log;
-  u32 default_symbols;
-  u32 default_log;
-  i16 default_shares[MAX_FSE_SYMBOLS];
-  // Each symbol stands for the next 2^`value_bits` values.
-  u32 first_value;
-  u8 value_bits[MAX_FSE_SYMBOLS];
-};
-
-// clang-format off
-__device__ const Code STANDARD_CODES[CODES] = {
-    {36, 9, 36, 6,
-     {4, 3, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 1, 1, 1, 2, 2, 2, 2, 2, 2, 2, 2, 2, 3, 2, 1, 1, 1, 1, 1,
-      -1, -1, -1, -1},
-     0,
-     {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 3, 4, 6, 7, 8, 9, 10, 11,
-      12, 13, 14, 15, 16}},
-    {32, 8, 29, 5,
-     {1, 1, 1, 1, 1, 1, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1},
-     1,
-     {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,
-      26, 27, 28, 29, 30, 31}},
-    {53, 9, 53, 6,
-     {1, 4, 3, 2, 2, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1,
-      1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1, -1, -1},
-     3,
-     {0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-      1, 1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16}}};
-// clang-format on
-
-// The decoders of a sequence's numbers, which one thread builds and uses. A block may keep those of
-// the block before.
-struct Tables {
-  State states[CODES][MAX_STATES];
-  u32 logs[CODES];
-  u32 values[MAX_FSE_SYMBOLS];
-  Distribution distribution;
-
-  __device__ bool read(Bytes &input, bool may_keep) {
-    enum : u8 { DEFAULT, ONE_SYMBOL, DESCRIBED, KEPT };
-    const u32 modes = u32(input.peek(0, 1));
-    if (!input.skip(1) || modes % 4 != 0) return false;
-    for (u32 index = 0; index < CODES; ++index) {
-      const Code &code = STANDARD_CODES[index];
-      const u32 mode = modes >> (6 - 2 * index) & 3;
-      if (mode == KEPT) {
-        if (!may_keep) return false;
-        continue;
-      }
-      if (mode == ONE_SYMBOL) {
-        states[index][0] = {u32(input.peek(0, 1)), 0, 0, 0};
-        if (!input.skip(1) || states[index][0].value >= code.symbols) return false;
-        logs[index] = 0;
-      } else {
-        if (mode == DEFAULT) use_default(code);
-        if (mode == DESCRIBED && !distribution.read(input, code.symbols, code.max_log))
-          return false;
-        distribution.build(states[index]);
-        logs[index] = distribution.log;
-      }
-      set_values(code, states[index], 1U << logs[index]);
-    }
-    return true;
-  }
-
-private:
-  __device__ void use_default(const Code &code) {
-    distribution.symbols = code.default_symbols;
-    distribution.log = code.default_log;
-    for (u32 symbol = 0; symbol < code.default_symbols; ++symbol)
-      distribution.shares[symbol] = code.default_shares[symbol];
-  }
-
-  // Replaces each state's symbol by the values that it stands for.
-  __device__ void set_values(const Code &code, State *first, u32 count) {
-    for (u32 symbol = 0, value = code.first_value; symbol < code.symbols; ++symbol) {
-      values[symbol] = value;
-      value += 1U << code.value_bits[symbol];
-    }
-    for (State *state = first; state < first + count; ++state) {
-      state->value_bits = code.value_bits[state->value];
-      state->value = values[state->value];
-    }
-  }
-};
-
 struct Shared {
   Sequences sequences;
   Huffman huffman;
   Tables tables;
-  // Where the output of the list of sequences ends.
-  u32 list_end;
+  ListBits bits;
+  // The length of the block's descriptions of its tables.
+  u32 tables_len;
   u64 hashes[4];
-};
-
-// The three distances that were used last, which sequences can name briefly.
-struct RecentDistances {
-  u32 first = 1;
-  u32 second = 4;
-  u32 third = 8;
-
-  __device__ u32 resolve(u32 offset, bool has_literals) {
-    const u32 choice = offset > 3 ? 4 : offset - (has_literals ? 1 : 0);
-    if (choice == 0) return first;
-    const u32 distance =
-        choice == 4 ? offset - 3 : (choice == 3 ? first - 1 : (choice == 2 ? third : second));
-    if (choice != 1) third = second;
-    second = first;
-    first = distance;
-    return distance;
-  }
-};
-
-// One thread's progress through a block's sequences.
-struct SequenceReader {
-  BackwardBits bits;
-  u32 states[CODES];
-  u32 written;
-  u32 literals_used;
-  u32 literal_count;
-  // The bytes that matches may yet add, besides all the literals.
-  u32 room;
-
-  __device__ bool read(const Tables &tables, RecentDistances &recent, bool is_last, Sequence &out) {
-    const State of_literals = tables.states[LITERAL_LEN][states[LITERAL_LEN]];
-    const State of_offset = tables.states[OFFSET][states[OFFSET]];
-    const State of_match = tables.states[MATCH_LEN][states[MATCH_LEN]];
-    const u32 offset = of_offset.value + bits.take(of_offset.value_bits);
-    const u32 match_len = of_match.value + bits.take(of_match.value_bits);
-    const u32 literal_len = of_literals.value + bits.take(of_literals.value_bits);
-    if (!is_last) {
-      states[LITERAL_LEN] = of_literals.next + bits.take(of_literals.next_bits);
-      states[MATCH_LEN] = of_match.next + bits.take(of_match.next_bits);
-      states[OFFSET] = of_offset.next + bits.take(of_offset.next_bits);
-    }
-    const u32 distance = recent.resolve(offset, literal_len > 0);
-    out = {written, literals_used, literal_len, distance};
-    const bool is_valid = literal_len <= literal_count - literals_used && match_len <= room &&
-                          distance > 0 && distance <= written + literal_len;
-    written += literal_len + match_len;
-    literals_used += literal_len;
-    room -= match_len;
-    return is_valid && (!is_last || bits.position == 0);
-  }
 };
 
 // One thread's view of a frame. All members but `recent`, which only the first thread uses, are
@@ -220,44 +78,35 @@ private:
                                      : (first - 128) << 8 | u32(input.peek(1, 1));
     if (!input.skip(first < 128 ? 1 : (first == 255 ? 3 : 2))) return false;
     if (count == 0 && (first != 0 || input.len != 0)) return false;
-    // Only the first thread's `input` passes over the tables, and only its reader is used.
-    const bool is_reader = threadIdx.x == 0;
-    bool is_valid = true;
-    if (is_reader && count > 0)
-      is_valid = shared.tables.read(input, has_tables) && input.stream_bits() >= 0;
-    has_tables |= count > 0;
-    const bool has_stream = is_reader && is_valid && count > 0;
-    SequenceReader reader = {{input.start, has_stream ? input.stream_bits() : 0},
-                             {},
-                             written,
-                             0,
-                             literals.len,
-                             max_len - literals.len};
-    // The other threads must not read the tables, which the first may still be writing.
-    if (has_stream) {
-#pragma unroll
-      for (u32 code = 0; code < CODES; ++code)
-        reader.states[code] = reader.bits.take(shared.tables.logs[code]);
-    }
-    // One more sequence has the literals that are left.
-    for (u32 done = 0; done <= count; done += MAX_SEQUENCES) {
-      const u32 listed = smaller(count + 1 - done, MAX_SEQUENCES);
-      for (u32 index = 0; is_reader && is_valid && index < listed; ++index) {
-        Sequence &sequence = shared.sequences.list[index];
-        if (done + index < count) {
-          is_valid = reader.read(shared.tables, recent, done + index + 1 == count, sequence);
-        } else {
-          sequence = {reader.written, reader.literals_used, literals.len - reader.literals_used, 0};
-          reader.written += sequence.literal_len;
-        }
+    if (count > 0 && !read_tables(input)) return false;
+    SequenceReader reader = {shared.tables, shared.bits,           shared.sequences.list,
+                             input.start,   input.stream_bits(),   written,
+                             literals.len,  max_len - literals.len};
+    if (count > 0) reader.read_first_states();
+    for (u32 done = 0; done <= count; done += LISTED) {
+      u32 listed = smaller(count - done, LISTED);
+      if (listed > 0 && !reader.read(listed, done + listed == count, recent)) return false;
+      // One more sequence has the literals that are left.
+      if (listed < LISTED) {
+        if (threadIdx.x == 0)
+          reader.list[listed] = {reader.written, reader.literals_used, reader.literals_left, 0};
+        reader.written += reader.literals_left;
+        ++listed;
       }
-      if (is_reader) shared.list_end = reader.written;
-      if (__syncthreads_or(!is_valid) != 0) return false;
-      const u32 end = shared.list_end;
-      shared.sequences.execute(listed, literals.start, to, written, end);
-      written = end;
+      shared.sequences.execute(listed, literals.start, to, written, reader.written);
+      written = reader.written;
     }
     return true;
+  }
+
+  // Has the first thread build the tables, and passes over their descriptions to the bit stream.
+  __device__ bool read_tables(Bytes &input) {
+    Bytes rest = input;
+    const bool is_valid = threadIdx.x != 0 || shared.tables.read(rest, has_tables);
+    if (threadIdx.x == 0) shared.tables_len = input.len - rest.len;
+    has_tables = true;
+    return __syncthreads_or(!is_valid) == 0 && input.skip(shared.tables_len) &&
+           input.stream_bits() >= 0;
   }
 
   // Reads the literals section, of at most `max_len` literals.
