@@ -194,10 +194,13 @@ pub(super) fn wmts(bytes: &[u8]) -> bool {
     let Ok(address) = actix_web::http::Uri::try_from([b"/wmts", bytes].concat()) else {
         return false;
     };
-    let (request, mut body) = TestRequest::get().uri(&address.to_string()).to_http_parts();
-    let body = web::Payload::from_request(&request, &mut body).into_inner().expect("a body");
-    let status = SERVER
-        .with(|(system, state, _)| system.block_on(routes::handle(&request, body, state)).status());
+    let mut request = TestRequest::get().uri(&address.to_string()).to_srv_request();
+    let status = SERVER.with(|(system, state, _)| {
+        let caller = state.access.identify(&mut request);
+        let (request, mut body) = request.into_parts();
+        let body = web::Payload::from_request(&request, &mut body).into_inner().expect("a body");
+        system.block_on(routes::handle(&request, body, state, caller)).status()
+    });
     assert_ne!(status.as_u16(), 500);
     status.is_success()
 }
