@@ -185,9 +185,10 @@ def measure_many_points(report: Report, binaries: Path, file: Path, work: Path) 
         report.row(f"{count:,} points: import", f"{seconds:.1f} s, {server.peak_mib():.0f} MiB")
     with timed_start(binaries, file, work) as (server, seconds):
         report.row("  restart", f"{seconds:.2f} s")
+        lon, lat = Towns.centres[0]
         for name in ("drawn", "counted", "vector"):
             times, sizes = [], []
-            for tile in (MERCATOR.tile(*Towns.centres[0], zoom) for zoom in ZOOMS):
+            for tile in (MERCATOR.tile(lon, lat, zoom) for zoom in ZOOMS):
                 path = f"{layer}/tiles/{tile.z}/{tile.x}/{tile.y}.{REQUESTS[name]}"
                 started = time.perf_counter()
                 sizes.append(len(server.get(path, {"Accept-Encoding": "gzip"})))

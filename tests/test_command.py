@@ -59,7 +59,7 @@ def test_a_flag_beats_a_variable_which_beats_the_file(start, tmp_path):
             server.get("/layers/imagery/tiles/0/0/0.png").headers["Cache-Control"]
             == f"public, max-age={seconds}"
         )
-    assert json.loads(server.log().splitlines()[-1])["layers"] == 8
+    assert json.loads(server.log().splitlines()[-1])["layers"] == 9
 
 
 def test_bad_settings_are_named(binary, tmp_path):
