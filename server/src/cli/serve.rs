@@ -32,7 +32,7 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the rest of a refused body is read and discarded, so that its sender receives the error.
 const LINGER_SECONDS: u64 = 10;
 /// With at most this many layers, a sample tile URL is printed for each.
-const MAX_ANNOUNCED_LAYERS: usize = 8;
+const MAX_ANNOUNCED_LAYERS: usize = 12;
 
 pub(crate) fn run(settings: &Settings, sources: Sources) -> Result<(), Failure> {
     let cannot_listen = |error| {
