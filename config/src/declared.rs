@@ -15,9 +15,9 @@ pub struct DeclaredLayer {
     pub id: String,
     /// The settings file.
     pub file: PathBuf,
-    /// The line at which its table starts.
+    /// The line at which the layer's table starts.
     pub line: usize,
-    /// Its keys, in the order of the file.
+    /// The keys of the layer's table, in the order of the file.
     pub keys: Vec<DeclaredKey>,
 }
 
@@ -26,9 +26,9 @@ pub struct DeclaredLayer {
 pub struct DeclaredKey {
     /// The key's name.
     pub name: String,
-    /// The line that it is on.
+    /// The line that the key is on.
     pub line: usize,
-    /// Its value as JSON, whose objects keep the order of the file. A URL may hold a password.
+    /// The key's value as JSON, whose objects keep the order of the file. A URL may hold a password.
     pub json: Sensitive,
     /// The keys within it, if it is a table.
     pub keys: Vec<Self>,

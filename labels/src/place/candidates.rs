@@ -128,7 +128,7 @@ pub struct Gatherer {
 }
 
 impl Gatherer {
-    /// It needs the features within this many pixels of its cell, so that a line's label can cross a side.
+    /// Features are gathered this many pixels beyond the cell, so that a line's label can cross a side.
     pub const MARGIN: f64 = 48.0;
 
     /// Starts with no candidates.

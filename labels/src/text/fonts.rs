@@ -143,7 +143,7 @@ impl Face {
 struct Installed {
     database: &'static fontdb::Database,
     info: &'static fontdb::FaceInfo,
-    /// Its family's names, in lower case with no spaces.
+    /// The names of the font's family, in lower case with no spaces.
     families: Vec<String>,
     is_configured: bool,
     /// The ranges of characters that it has outlines for, in order.
@@ -246,7 +246,7 @@ fn named(name: &str) -> Option<&'static Face> {
 
 /// The fonts for one label, in order of preference.
 pub(super) struct FontStack {
-    /// Those that are named, and then the built-in ones.
+    /// The fonts that the style names, and then the built-in fonts.
     pub(super) faces: Vec<&'static Face>,
     style: Style,
 }

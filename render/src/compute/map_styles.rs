@@ -41,11 +41,11 @@ impl ShadingMethod {
 /// One light of a hillshade.
 #[derive(Clone, Copy, Debug)]
 pub struct Light {
-    /// Where it comes from, in degrees clockwise from grid north.
+    /// Where the light comes from, in degrees clockwise from grid north.
     pub azimuth: f64,
-    /// Its height above the horizon, in degrees.
+    /// The light's angle above the horizon, in degrees.
     pub altitude: f64,
-    /// The colour of ground that faces away from it.
+    /// The colour of ground that faces away from the light.
     pub shadow: Colour,
     /// The colour of ground that faces it.
     pub highlight: Colour,

@@ -64,7 +64,7 @@ pub(super) fn is_being_written(path: &Path, is_open: Option<bool>) -> bool {
 }
 
 /// Asks the kernel whether any process has a file open for writing, since it then refuses a read lease.
-/// It answers only the file's owner, and root.
+/// The kernel grants a lease only to the file's owner and to root, so other users get `None`.
 fn has_writer(path: &Path) -> Option<bool> {
     if !is_local(path) {
         return None;

@@ -29,7 +29,7 @@ pub(crate) enum KeyColours {
     Classes(Vec<f64>, Vec<Rgba>),
     /// The ends of a scale, and evenly spaced colours.
     Ramp([f64; 2], Vec<Rgba>),
-    /// Those of the raster layer that the rule shows.
+    /// The legend colours of the raster layer that the rule shows.
     OfSource,
 }
 
