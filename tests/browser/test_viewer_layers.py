@@ -18,6 +18,7 @@ from viewing import (
     VIEW,
     VIRIDIS_HIGH,
     VIRIDIS_LOW,
+    WHITE,
     is_near,
 )
 
@@ -79,6 +80,61 @@ def test_the_table_pages_filters_and_finds_a_feature(serve, visit):
     viewer.field("In view").check()
     # The map is 654 pixels wide, so it reaches 0.898° east of its centre.
     expect(page.locator("#table td")).to_have_text([str(n) for n in range(100, 109)])
+
+
+def test_the_table_sorts_every_page_or_says_why_not(serve, visit):
+    server, count = serve(), 10_001
+    sizes = [None if n == 0 else (n * 7) % 60 for n in range(count)]
+    names = [f"A{n}" for n in range(count)]
+    points = [Point(10.5, 45.5)] * count
+    server.send(geojson(points, "EPSG:4326", n=range(count), name=names, size=sizes), "posts")
+    viewer = visit(f"{server.url}/#{VIEW}&layers=posts&hidden=posts")
+    page = viewer.page
+    heading = page.locator("#table th[aria-sort]")
+    shown_names, shown_sizes = (page.locator(f"#table td:nth-child({at})") for at in (3, 4))
+    viewer.button("Show the table").click()
+    viewer.button("size", "#table").click()
+    expect(page.locator("#notices")).to_contain_text("too much to sort")
+    expect(heading).to_have_count(0)
+
+    viewer.enter("Filter", "n < 60")
+    viewer.until(lambda: viewer.state().get("posts.filter"))
+    viewer.button("size", "#table").click()
+    expect(shown_sizes).to_have_text([str(size) for size in range(1, 51)])
+    page.keyboard.press("Enter")
+    expect(heading).to_have_attribute("aria-sort", "descending")
+    viewer.button("Next rows").click()
+    expect(shown_sizes).to_have_text([*"987654321", ""])
+    viewer.button("name", "#table").click()
+    expect(shown_names).to_have_text(names[:50])
+
+
+def test_the_controls_of_a_map(stocked, visit, tmp_path):
+    server = stocked()
+    by_name = ["match", ["get", "name"], "north", "#f00", "#fff"]
+    rule = {"id": "names", "type": "fill", "source": "z", "paint": {"fill-color": by_name}}
+    sources = {"z": {"type": "vector", "url": "tilery://zones"}}
+    style = {"version": 8, "name": "Atlas", "sources": sources, "layers": [rule]}
+    (tmp_path / "atlas.json").write_text(json.dumps(style))
+    viewer = visit(f"{server.url}/#{VIEW}&layers=")
+    page = viewer.page
+    viewer.upload(tmp_path / "atlas.json")
+    viewer.sees({NORTH_EAST: RED, SOUTH_EAST: WHITE})
+    expect(page.locator("#legend li").first).to_have_text("north")
+    page.mouse.click(*viewer.position(SOUTH_EAST))
+    expect(page.locator("#readout dd")).to_have_text(["south", "90"])
+    viewer.button("Release the pin").click()
+
+    viewer.field("Opacity").fill("50")
+    viewer.sees({NORTH_EAST: np.add(RED, BACKGROUND) // 2})
+    viewer.button("Save style").click()
+    viewer.until(lambda: server.get("/layers/atlas/style").json().get("opacity"))
+    viewer.tab("Addresses")
+    served = server.session.get(viewer.field("MapLibre style").input_value()).json()
+    assert served["layers"][0]["paint"]["fill-color"] == by_name
+    viewer.tab("Style")
+    viewer.button("zones", "#inspector").click()
+    expect(page.locator("#stack b")).to_have_text(["zones", "Atlas"])
 
 
 def test_an_overlays_settings_are_those_in_use(stocked, visit):

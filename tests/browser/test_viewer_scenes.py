@@ -75,6 +75,24 @@ def test_playing_shows_a_date_only_once_its_tiles_have_come(cube, visit):
     expect(viewer.button("Play")).to_be_visible()
 
 
+def test_a_saved_stack_and_a_map_have_the_dates_of_their_cube(cube, visit, zones):
+    cube.upload(zones, "zones")
+    cube.ask("PUT", "/layers/stack", json={"type": "Stack", "layers": ["cube", "zones"]})
+    sources = {"c": {"type": "raster", "url": "tilery://cube"}}
+    rules = [{"id": "c", "type": "raster", "source": "c"}]
+    cube.ask("PUT", "/layers/map", json={"version": 8, "sources": sources, "layers": rules})
+    viewer = visit()
+    for layer in ("stack", "map"):
+        viewer.page.goto(f"{cube.url}/#{VIEW}&layers={layer}")
+        expect(viewer.page.locator("#time small")).to_have_text(layer)
+        viewer.sees({NORTH_WEST: VIRIDIS_HIGH})
+        viewer.field("Time").fill("1")
+        expect(viewer.page.locator("#time b")).to_have_text("2021-07-02")
+        viewer.sees({NORTH_WEST: VIRIDIS_LOW})
+        viewer.button("Clear the date").click()
+        viewer.sees({NORTH_WEST: VIRIDIS_HIGH})
+
+
 def test_presets_masks_and_composites_of_scenes_added_by_address(serve, visit, tmp_path):
     folder = tmp_path / "сцены"
     folder.mkdir()

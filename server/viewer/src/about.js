@@ -7,7 +7,7 @@ import { openTable } from "./feature-table.js";
 import { hasLink, usersOf } from "./layers.js";
 import { deleteLayer, renameLayer } from "./saving.js";
 import { isUnsaved, state } from "./state.js";
-import { inPageTerms, shortNumber, sizeText, spoken } from "./text.js";
+import { dateFormat, inPageTerms, shortNumber, sizeText, spoken } from "./text.js";
 import { replaceLayer } from "./upload.js";
 import { button, facts, folded, group, hint } from "./widgets.js";
 
@@ -18,9 +18,15 @@ const UNCHANGEABLE = {
   declared: "It is declared in the server's settings file, so change or remove it there.",
 };
 
+/**
+ * A range, or its one value if the ends are equal.
+ * @param {unknown[]} ends
+ */
+const span = (ends) => [...new Set(ends)].join(" to ");
+
 /** @param {Layer} layer */
 function description(layer) {
-  const { op, join, summary } = layer;
+  const { op, join, summary, interval } = layer;
   const entries = Object.entries({
     Overlay: op && `${spoken(op)} of ${layer.left} and ${layer.right}`,
     Join: join && `${join.layer} with ${join.table}`,
@@ -28,8 +34,8 @@ function description(layer) {
     "Made of": !op && !join && !summary && layer.members?.join(", "),
     CRS: layer.crs,
     Bounds: layer.kind !== "table" && layer.bounds.map(shortNumber).join(", "),
-    Zoom: layer.kind !== "table" && `${layer.minzoom} to ${layer.maxzoom}`,
-    Dates: layer.interval?.join(" to "),
+    Zoom: layer.kind !== "table" && span([layer.minzoom, layer.maxzoom]),
+    Dates: interval && span(interval.map(dateFormat(interval))),
     Scenes: layer.scene_count?.toLocaleString("en"),
     Rows: layer.row_count?.toLocaleString("en"),
     Pixels: layer.width && `${layer.width} × ${layer.height}`,

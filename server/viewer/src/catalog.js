@@ -13,6 +13,7 @@ import { button, hint, icon } from "./widgets.js";
 const PAGE_ROWS = 100;
 /** A list of this many layers or fewer needs no search box. */
 const FEW = 8;
+const { compare } = new Intl.Collator(undefined, { numeric: true });
 
 /**
  * @param {string} title
@@ -91,7 +92,8 @@ export function showCatalog() {
   let rowCount = PAGE_ROWS;
   const draw = () => {
     const words = search.value.toLowerCase().split(/\s+/);
-    const all = [...state.layers.values(), ...state.tables, ...state.broken];
+    const byTitle = [...state.layers.values()].sort((a, b) => compare(a.title, b.title));
+    const all = [...byTitle, ...state.tables, ...state.broken];
     const found = all.filter((layer) => {
       const text = `${layer.id} ${"title" in layer ? layer.title : ""}`.toLowerCase();
       return words.every((word) => text.includes(word));

@@ -1,7 +1,7 @@
 // A table of a layer's features, a page at a time, under the map.
 
 import { exactJson, request } from "./api.js";
-import { reason } from "./dialogs.js";
+import { notify, reason } from "./dialogs.js";
 import { byId, fill, h, onChange } from "./dom.js";
 import { fieldsOf, isNumeric, titleOf } from "./layers.js";
 import { highlight, viewBounds } from "./map.js";
@@ -12,8 +12,12 @@ import { valueText } from "./text.js";
 import { hint, iconButton } from "./widgets.js";
 
 const PAGE_ROWS = 50;
+/** The server does not sort, so sorting fetches every row with its geometry, within these limits. */
+const [MAX_SORTED_ROWS, MAX_SORTED_VERTICES] = [10_000, 2_000_000];
+const TOO_LARGE = "There is too much to sort. Narrow it with a filter, or with “In view”.";
 
 /** @typedef {{id?: unknown, geometry: object | null, properties: Record<string, unknown>}} Row */
+/** @typedef {{name: string, direction: "ascending" | "descending"} | undefined} Order */
 
 /** The key of the item, or the id of the table with no geometry, whose rows are shown. */
 let shownKey = "";
@@ -33,15 +37,83 @@ export function openTable({ key }) {
 }
 
 /**
+ * @param {Item} item
+ * @param {Params} query
+ * @param {AbortSignal} signal
+ * @returns {Promise<Row[]>}
+ */
+async function fetchRows(item, query, signal) {
+  const path = `${pathOf(item.key)}/features.geojson${toQuery(query)}`;
+  return (await exactJson(await request(path, { signal }))).features;
+}
+
+/** @param {Params} query */
+const selectsAll = (query) => !Object.values(query).some(Boolean);
+
+/** @param {Layer} layer */
+const rowCount = (layer) => layer.feature_count ?? layer.row_count;
+
+/**
+ * Every row that a query selects, unless that is too much to sort.
+ * @param {Item} item
+ * @param {Params} query
+ * @param {AbortSignal} signal
+ */
+async function sortableRows(item, query, signal) {
+  const { layer } = item;
+  const isLarge =
+    (rowCount(layer) ?? 0) > MAX_SORTED_ROWS || (layer.vertex_count ?? 0) > MAX_SORTED_VERTICES;
+  if (isLarge && selectsAll(query)) return undefined;
+  const rows = await fetchRows(item, { ...query, limit: `${MAX_SORTED_ROWS + 1}` }, signal);
+  return rows.length > MAX_SORTED_ROWS ? undefined : rows;
+}
+
+/**
+ * Sorts rows by a field, with nulls last in either direction, and "A2" before "A10".
+ * @param {Row[]} rows
+ * @param {NonNullable<Order>} order
+ */
+function sorted(rows, { name, direction }) {
+  const { compare } = new Intl.Collator(undefined, { numeric: true });
+  /** @type {(row: Row) => any} */
+  const valueOf = (row) => row.properties?.[name] ?? null;
+  return [...rows].sort((first, second) => {
+    const [a, b] = [valueOf(first), valueOf(second)];
+    if (a === null || b === null) return Number(a === null) - Number(b === null);
+    const sign = typeof a === "string" ? compare(a, b) : Number(a > b) - Number(a < b);
+    return direction === "ascending" ? sign : -sign;
+  });
+}
+
+/**
+ * Headings that sort: ascending at the first press, then descending, then not at all.
  * @param {Field[]} fields
+ * @param {Order} order
+ * @param {(order: Order) => void} onSort
+ */
+function headingsOf(fields, order, onSort) {
+  return fields.map((field, at) => {
+    const { name } = field;
+    const now = order?.name === name ? order.direction : null;
+    const onclick = () =>
+      onSort(
+        now === "descending" ? undefined : { name, direction: now ? "descending" : "ascending" },
+      );
+    const sort = h("button", { type: "button", id: `sort-${at}`, title: "Sort", onclick }, name);
+    return h("th", { scope: "col", className: alignment(field), ariaSort: now }, sort);
+  });
+}
+
+/** @param {Field} field */
+const alignment = (field) => (isNumeric(field) ? "number" : "");
+
+/**
+ * @param {Field[]} fields
+ * @param {HTMLElement[]} headings
  * @param {Row[]} rows
  * @param {number} offset
  */
-function tableOf(fields, rows, offset) {
-  const alignment = (/** @type {Field} */ field) => (isNumeric(field) ? "number" : "");
-  const headings = fields.map((field) =>
-    h("th", { scope: "col", className: alignment(field) }, field.name),
-  );
+function tableOf(fields, headings, rows, offset) {
   const lines = rows.map(({ geometry, properties }, at) => {
     const number = `${offset + at + 1}`;
     const cells = fields.map((field) => {
@@ -66,6 +138,14 @@ export function showTables() {
   const panel = byId("table");
   let offset = 0;
   let latest = new AbortController();
+  /** @type {Order} */
+  let order;
+  /** @type {Row[] | undefined} All the selected rows, once they have been fetched for sorting. */
+  let allRows;
+  const sortBy = (/** @type {Order} */ chosen) => {
+    [order, offset] = [chosen, 0];
+    load();
+  };
   const turn = (/** @type {number} */ pages, /** @type {HTMLElement} */ control) => {
     if (control.ariaDisabled === "true") return;
     offset += pages * PAGE_ROWS;
@@ -100,12 +180,20 @@ export function showTables() {
     // One row more than a page tells whether there is another page.
     const [query, page] = [queryOf(item), { offset: `${offset}`, limit: `${PAGE_ROWS + 1}` }];
     try {
-      const path = `${pathOf(item.key)}/features.geojson${toQuery({ ...query, ...page })}`;
-      /** @type {Row[]} */
-      const found = (await exactJson(await request(path, { signal }))).features;
+      if (order && !allRows) {
+        count.textContent = "Sorting…";
+        allRows = await sortableRows(item, query, signal);
+        if (!allRows) {
+          order = undefined;
+          notify(TOO_LARGE);
+        }
+      }
+      const found =
+        order && allRows
+          ? sorted(allRows, order).slice(offset)
+          : await fetchRows(item, { ...query, ...page }, signal);
       const [rows, hasMore] = [found.slice(0, PAGE_ROWS), found.length > PAGE_ROWS];
-      const isWhole = !Object.values(query).some(Boolean);
-      const all = isWhole ? (item.layer.feature_count ?? item.layer.row_count) : undefined;
+      const all = allRows?.length ?? (selectsAll(query) ? rowCount(item.layer) : undefined);
       const total = hasMore
         ? all?.toLocaleString("en")
         : (offset + rows.length).toLocaleString("en");
@@ -114,10 +202,14 @@ export function showTables() {
         .join(" to ");
       count.textContent = rows.length ? `${span}${total ? ` of ${total}` : ""}` : "";
       [back.ariaDisabled, on.ariaDisabled] = [`${offset === 0}`, `${!hasMore}`];
-      fill(body, rows.length ? tableOf(fieldsOf(item), rows, offset) : hint("No feature matches."));
+      const fields = fieldsOf(item);
+      const table = tableOf(fields, headingsOf(fields, order, sortBy), rows, offset);
+      fill(body, rows.length ? table : hint("No feature matches."));
       body.scrollTop = 0;
     } catch (error) {
-      if (!signal.aborted) fill(body, h("p", { className: "fault reason" }, reason(error)));
+      if (signal.aborted) return;
+      fill(count);
+      fill(body, h("p", { className: "fault reason" }, reason(error)));
     }
   }
 
@@ -126,12 +218,13 @@ export function showTables() {
     const item = shownItem();
     panel.hidden = !item;
     if (item?.key !== panel.dataset.key) {
+      order = undefined;
       highlight(undefined);
       fill(body, hint("Loading…"));
       fill(count);
     }
     if (!item && document.body.dataset.sheet === "table") openSheet("map");
-    [shownKey, offset] = [item?.key ?? "", 0];
+    [shownKey, offset, allRows] = [item?.key ?? "", 0, undefined];
     panel.dataset.key = shownKey;
     title.textContent = item ? titleOf(item) : "";
     inViewLabel.hidden = item?.layer.kind === "table";

@@ -7,7 +7,7 @@ import { byId, fill, h } from "./dom.js";
 import { downloads } from "./downloads.js";
 import { Form } from "./form.js";
 import { preRendering } from "./jobs.js";
-import { summary, titleOf, usersOf } from "./layers.js";
+import { datesOf, datesOfMembers, drawsLayers, summary, titleOf, usersOf } from "./layers.js";
 import { zoomTo } from "./map.js";
 import { overlaySettings } from "./overlay.js";
 import { OVERLAY_SETTINGS } from "./params.js";
@@ -56,9 +56,10 @@ function styleActions(form) {
 
 /**
  * The layers that a stack or a map draws.
- * @param {Layer} layer
+ * @param {Item} item
  */
-function members({ kind, members: ids = [] }) {
+function members(item) {
+  const { kind, members: ids = [] } = item.layer;
   const layers = [...new Set(ids)].flatMap((id) => state.layers.get(id) ?? []);
   const buttons = layers.map((layer) => button(layer.title, () => show(layer.id, layer), "small"));
   const how =
@@ -67,6 +68,9 @@ function members({ kind, members: ids = [] }) {
     "Made of",
     hint(`${how} Press one to add it to the map.`),
     h("div", { className: "buttons" }, ...buttons),
+    datesOf(item).length < 2 &&
+      datesOfMembers(item.layer).some((dates) => dates.length > 1) &&
+      hint("Their dates differ, so they cannot be played together."),
   );
 }
 
@@ -86,7 +90,7 @@ function style(form) {
   const stackNote = hint("These apply to each of its layers but the lowest.");
   return [
     layer.kind === "overlay" && overlaySettings(form),
-    ["stack", "map"].includes(layer.kind) && members(layer),
+    drawsLayers(layer) && members(form.item),
     ...(controls?.main ?? []),
     group(
       "Stacking",

@@ -1,7 +1,7 @@
 // What a layer is called, and what can be done with it.
 
 import { request } from "./api.js";
-import { toQuery } from "./params.js";
+import { fromSaved, toQuery } from "./params.js";
 import { isUnsaved, state, styleOf } from "./state.js";
 import { counted, spoken } from "./text.js";
 
@@ -110,10 +110,38 @@ export function variableOf(item) {
 }
 
 /**
- * The dates of a cube's variable or of a mosaic's scenes, the oldest first.
- * @param {Item} item
+ * Whether a layer is a stack or a map, which draw other layers.
+ * @param {Layer} layer
  */
-export const datesOf = (item) => variableOf(item)?.datetimes ?? uncut(item.layer).datetimes ?? [];
+export const drawsLayers = ({ kind }) => kind === "stack" || kind === "map";
+
+/**
+ * The dates of each layer of a stack or a map, leaving out the layers that have none.
+ * @param {Layer} layer
+ * @returns {string[][]}
+ */
+export function datesOfMembers({ layers, members = [] }) {
+  const lists = (layers ?? members.map((id) => ({ id, style: {} }))).map(({ id, style }) => {
+    const layer = state.layers.get(id);
+    return layer ? datesOf({ key: id, layer, query: fromSaved(style), visible: true }) : [];
+  });
+  return lists.filter((dates) => dates.length);
+}
+
+/**
+ * The dates of a cube's variable or of a mosaic's scenes, the oldest first. A stack or a map has
+ * those that all its dated layers share, since the server refuses a date that one of them lacks.
+ * @param {Item} item
+ * @returns {string[]}
+ */
+export function datesOf(item) {
+  if (!drawsLayers(item.layer)) {
+    return variableOf(item)?.datetimes ?? uncut(item.layer).datetimes ?? [];
+  }
+  const [first = [], ...others] = datesOfMembers(item.layer);
+  const sets = others.map((dates) => new Set(dates));
+  return first.filter((date) => sets.every((set) => set.has(date)));
+}
 
 /**
  * The fields of an item's features.

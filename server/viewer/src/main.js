@@ -44,7 +44,7 @@ function message() {
   return [
     h("h2", {}, "Drop a file here"),
     hint(
-      "GeoTIFF, JPEG 2000, NetCDF, GRIB, GeoJSON, shapefile, GeoPackage, FlatGeobuf, GeoParquet, CSV, KML, GPX, TopoJSON, MBTiles or PMTiles",
+      "GeoTIFF, JPEG 2000, NetCDF, GRIB, GeoJSON, shapefile, GeoPackage, FlatGeobuf, GeoParquet, CSV, KML, GPX, TopoJSON, MBTiles, PMTiles or a MapLibre style",
     ),
     button("Choose files", pickFiles, "primary"),
     state.layers.size > 0 && hint("Or pick a layer from the list."),

@@ -4,7 +4,7 @@ import { request } from "./api.js";
 import { channelsOf } from "./bands.js";
 import { reason } from "./dialogs.js";
 import { byId, fill, h, onChange } from "./dom.js";
-import { datesOf, hasValues, uncut, variableOf } from "./layers.js";
+import { datesOf, drawsLayers, hasValues, uncut, variableOf } from "./layers.js";
 import { toQuery } from "./params.js";
 import { toDegrees } from "./projection.js";
 import { readingsOf, valuesQuery } from "./readings.js";
@@ -33,7 +33,8 @@ let seriesRequests = new AbortController();
 function chartOf(item, point, isPinned, onArrival) {
   const isDated =
     datesOf(item).length > 1 || (uncut(item.layer).interval && !uncut(item.layer).datetimes);
-  if (!isDated || !hasValues(item.layer) || item.layer.kind === "overlay") return undefined;
+  const hasSeries = item.layer.kind !== "overlay" && !drawsLayers(item.layer);
+  if (!isDated || !hasSeries || !hasValues(item.layer)) return undefined;
   // Left to itself the server gives every band, and not only those that are shown.
   const shown = channelsOf(item).map(({ bidx }) => bidx);
   const bands = shown.every(Boolean) && !variableOf(item) && { bidx: shown.join(), bands: "" };

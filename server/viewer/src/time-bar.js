@@ -1,11 +1,11 @@
 // The slider under the map that steps through a layer's dates, and plays them.
 
 import { byId, fill, h, onChange } from "./dom.js";
-import { datesOf, titleOf, variableOf } from "./layers.js";
+import { datesOf, drawsLayers, titleOf, variableOf } from "./layers.js";
 import { prepareTiles } from "./map-layers.js";
 import { queryWith, restyle, state, styleOf, subscribe, visibleItems } from "./state.js";
 import { dateFormat } from "./text.js";
-import { button, icon, iconButton } from "./widgets.js";
+import { icon, iconButton } from "./widgets.js";
 
 const FRAME_MILLISECONDS = 300;
 
@@ -29,6 +29,7 @@ function stepOf(item) {
 function period(item) {
   const [dates, { datetime = "" }] = [datesOf(item), styleOf(item)];
   const format = dateFormat(dates);
+  if (!datetime && drawsLayers(item.layer)) return "Default date";
   if (!datetime) return variableOf(item) ? format(dates[dates.length - 1]) : "All dates";
   const [start, end] = datetime.split("/");
   if (end === undefined) return format(start);
@@ -87,8 +88,8 @@ export function showTimeBar() {
     if (item) show(datesOf(item)[slider.valueAsNumber]);
   };
   const [date, name] = [h("b"), h("small")];
-  const all = button("All dates", () => show(""), "small");
-  fill(bar, play, h("span", { className: "caption" }, date, name), slider, all);
+  const clear = iconButton("close", "Clear the date", () => show(""));
+  fill(bar, play, h("span", { className: "caption" }, date, name), slider, clear);
 
   const draw = () => {
     const item = datedItem();
@@ -98,8 +99,8 @@ export function showTimeBar() {
     slider.value = `${stepOf(item)}`;
     date.textContent = date.title = slider.ariaValueText = period(item);
     name.textContent = titleOf(item);
-    all.hidden = Boolean(variableOf(item));
-    all.disabled = !styleOf(item).datetime;
+    clear.hidden = Boolean(variableOf(item));
+    clear.disabled = !styleOf(item).datetime;
   };
   const shown = (item = datedItem()) => [state.revision, item?.key, item?.query];
   subscribe(onChange(shown, draw));

@@ -5,6 +5,8 @@ interface Layer {
   origin?: LayerOrigin;
   /** The ids of the layers that this one is made of. */
   members?: string[];
+  /** A stack's layers, with the styles that it gives them. */
+  layers?: { id: string; style: Record<string, unknown> }[];
   title: string;
   attribution?: string;
   bounds: Bounds;
@@ -32,6 +34,7 @@ interface Layer {
   size?: number;
   fields?: Field[];
   feature_count?: number;
+  vertex_count?: number;
   geometry_types?: string[];
   format?: string;
   notes?: string[];

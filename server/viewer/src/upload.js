@@ -130,7 +130,8 @@ async function upload(parts, replaced, onProgress, signal) {
   for (;;) {
     const { id, mayReplace } = target;
     // The title keeps a name that the id cannot spell, and tells two files of one name apart.
-    const own = id === suggestion ? stem : stem === suggestion ? "" : `${stem} (${id})`;
+    // Otherwise the server chooses it, since a map's style has a name of its own.
+    const own = stem === suggestion ? "" : id === suggestion ? stem : `${stem} (${id})`;
     const { title = "", attribution = "" } = replaced ?? { title: own };
     const path = pathOf(id) + toQuery(withoutEmpty({ title, attribution, ...query }));
     try {
