@@ -15,6 +15,7 @@ from rasterio.transform import Affine
 from shapely import box
 from support import cases
 from support.features import PLANE, geojson
+from support.patience import PATIENCE
 from support.server import Layer, values, wait_until
 
 SIDE = 256
@@ -71,7 +72,7 @@ class Readers:
         with requests.Session() as session:
             session.trust_env = False
             while not self.stopped.wait(0.005):
-                reply = session.get(self.url, timeout=60)
+                reply = session.get(self.url, timeout=PATIENCE)
                 if reply.ok:
                     pixels, valid = values(reply)
                     self.last = tuple(np.unique(pixels[0][valid]).tolist())
@@ -213,7 +214,7 @@ def test_no_answer_holds_a_path_of_the_server(start, tmp_path):
     def check(server):
         names = [entry["id"] for entry in server.get("/layers").json()["layers"]]
         for path in WHOLE + [f"/layers/{name}{route}" for name in names for route in ROUTES]:
-            reply = server.session.get(server.url + path, timeout=60)
+            reply = server.session.get(server.url + path, timeout=PATIENCE)
             assert reply.status_code < 500, path
             assert tmp_path.name.encode() not in reply.content + str(reply.headers).encode(), path
 
@@ -226,5 +227,5 @@ def test_no_answer_holds_a_path_of_the_server(start, tmp_path):
     check(server := start())
     # Not even the server's own failures say where it keeps things.
     shutil.rmtree(server.data)
-    reply = server.session.put(f"{server.url}/layers/x", data=b"x", timeout=60)
+    reply = server.session.put(f"{server.url}/layers/x", data=b"x", timeout=PATIENCE)
     assert not reply.ok and tmp_path.name not in reply.text

@@ -5,12 +5,17 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.patience import PATIENCE
 from support.server import Layer, environment, rgba, values
 
 
 def run(binary, *arguments, **env):
     return subprocess.run(
-        [binary, *arguments], capture_output=True, text=True, timeout=120, env=environment(**env)
+        [binary, *arguments],
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+        env=environment(**env),
     )
 
 

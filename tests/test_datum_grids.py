@@ -10,6 +10,7 @@ import pytest
 import shapely
 from rasterio import Affine
 from support.features import geojson
+from support.patience import PATIENCE
 from support.programs import need_corpus
 from support.server import Server, environment, values
 from support.shift_grids import Subgrid, by_proj, write_ctable2, write_geotiff, write_ntv2
@@ -240,7 +241,9 @@ def test_other_grids_give_other_etags_and_equal_grids_the_same(start, folder, wr
 
 def run(binary, *arguments):
     command = [binary, *arguments, "--backend", "cpu"]
-    return subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=60)
+    return subprocess.run(
+        command, capture_output=True, text=True, env=environment(), timeout=PATIENCE
+    )
 
 
 def test_commands_use_the_grids(binary, folder, tmp_path):

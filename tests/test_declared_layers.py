@@ -16,6 +16,7 @@ from shapely import box
 from support import cases
 from support.features import PLANE, geojson, window
 from support.origin import web_server
+from support.patience import PATIENCE
 from support.seeding import Seeder, in_folder
 from support.server import Layer, environment, rgba, values, wait_until
 
@@ -111,7 +112,7 @@ def tilery(binary, site, tmp_path):
     def run(*arguments):
         command = [binary, *arguments, "--config", site, "--data-dir", tmp_path / "data"]
         return subprocess.run(
-            command, capture_output=True, text=True, env=environment(), timeout=60
+            command, capture_output=True, text=True, env=environment(), timeout=PATIENCE
         )
 
     return run

@@ -11,6 +11,7 @@ import requests
 from PIL import Image
 from support import cases
 from support.origin import Origin
+from support.patience import PATIENCE
 from support.seeding import Seeder
 from support.server import Layer, rgba, values, wait_until
 
@@ -64,7 +65,7 @@ def test_requests_that_miss_the_same_blocks_decode_them_once(start, scene):
     url, query = f"{server.url}/layers/raster/bbox/{box}", {"crs": cases.UTM_33_NORTH} | STYLE
 
     def ask(width):
-        return requests.get(f"{url}/{width}x256.png", query, timeout=120).status_code
+        return requests.get(f"{url}/{width}x256.png", query, timeout=PATIENCE).status_code
 
     with ThreadPoolExecutor(32) as pool:
         assert set(pool.map(ask, range(256, 288))) == {200}

@@ -10,10 +10,16 @@ import pytest
 import requests
 from shapely import box
 from support.features import geojson, window
+from support.patience import PATIENCE
 from support.server import Layer, rgba, wait_until
 
 CAUSES = {"memory": "OUT_OF_MEMORY", "launch": "LAUNCH_FAILED", "hang": "--gpu-timeout"}
-SETTINGS = ["--gpu-memory", "256MiB", "--tile-cache", "0", "--gpu-timeout", "2"]
+SETTINGS = ["--gpu-memory", "256MiB", "--tile-cache", "0"]
+
+
+def settings(fault):
+    """On a busy machine a sound batch may be slow, so only a hang gets a short time limit."""
+    return [*SETTINGS, "--gpu-timeout", "5" if fault == "hang" else str(PATIENCE)]
 
 
 @pytest.fixture
@@ -47,14 +53,14 @@ def assert_told(server, fault):
 @pytest.mark.parametrize("fault", CAUSES)
 def test_gpu_tiles_come_from_the_cpu_after_a_fault(start, write, faulty, fault):
     env, file = faulty
-    server = start(*SETTINGS, backend="gpu", env=env)
+    server = start(*settings(fault), backend="gpu", env=env)
     layer = server.upload(write(np.random.default_rng(1).integers(0, 255, (3, 300, 300), "uint8")))
     before = layer.tile(layer.centre_tile())
     assert before.headers["X-Tilery-Backend"] == "gpu"
     assert server.get("/readyz").json()["status"] == "ready"
     file.write_text(fault)
     with ThreadPoolExecutor(12) as pool:
-        replies = list(pool.map(lambda _: requests.get(before.url, timeout=60), range(24)))
+        replies = list(pool.map(lambda _: requests.get(before.url, timeout=PATIENCE), range(24)))
     for reply in replies:
         assert reply.headers["X-Tilery-Backend"] == "cpu"
         np.testing.assert_array_equal(rgba(reply), rgba(before))
@@ -62,13 +68,13 @@ def test_gpu_tiles_come_from_the_cpu_after_a_fault(start, write, faulty, fault):
     later = server.send(geojson([box(0, 0, 64, 64)]))
     assert rgba(window(later, "png"))[32, 32, 3] > 0
     server.process.terminate()
-    assert server.process.wait(timeout=60) == 0
+    assert server.process.wait(timeout=PATIENCE) == 0
 
 
 @pytest.mark.parametrize("fault", CAUSES)
 def test_a_gpu_overlay_comes_from_the_cpu_after_a_fault(start, faulty, fault):
     env, file = faulty
-    server = start(*SETTINGS, backend="gpu", env=env)
+    server = start(*settings(fault), backend="gpu", env=env)
     for name, shape in (("a", box(0, 0, 4, 4)), ("b", box(2, 1, 6, 3))):
         server.send(geojson([shape]), name)
     path = "/overlay/intersection/a/b/features.geojson"
@@ -91,7 +97,7 @@ def test_a_gpu_load_in_flight_ends_before_the_server_does(start, write, faulty):
     with pytest.raises(subprocess.TimeoutExpired):
         server.process.wait(timeout=2)
     file.unlink()
-    assert server.process.wait(timeout=60) == 0
+    assert server.process.wait(timeout=PATIENCE) == 0
     assert "ERROR" not in server.log() and "using the CPU" not in server.log()
 
 

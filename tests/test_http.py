@@ -12,6 +12,7 @@ import requests
 from PIL import Image
 from rio_cogeo import cog_validate
 from support import cases
+from support.patience import PATIENCE
 from support.server import MERCATOR, Layer, rgba, values, wait_until
 
 METRICS = """http_requests_total http_request_duration_seconds_count cache_requests_total
@@ -113,7 +114,7 @@ def test_a_replaced_layer_never_serves_an_old_tile(start, backend, write):
 
 def fetch_all(server, paths):
     with ThreadPoolExecutor(32) as pool:
-        return list(pool.map(lambda path: requests.get(server.url + path, timeout=120), paths))
+        return list(pool.map(lambda path: requests.get(server.url + path, timeout=PATIENCE), paths))
 
 
 def test_equal_concurrent_requests_cost_one_render(start, backend, write):

@@ -1,5 +1,7 @@
 """The life of a large vector layer's indexed file, and data sets of many GeoParquet files."""
 
+import itertools
+import shutil
 import subprocess
 
 import numpy as np
@@ -69,29 +71,19 @@ def test_a_damaged_indexed_file_is_built_again(start, houses, damage):
     assert server.log().count(INDEXED) == 1 and path.read_bytes() == whole
 
 
-def test_a_killed_import_leaves_nothing_in_use(start, binary, tmp_path):
-    buildings(60_000).to_parquet(path := tmp_path / "houses.parquet", row_group_size=1000)
+def test_a_killed_import_leaves_nothing_in_use(start, disk, houses, tmp_path):
     derived = tmp_path / "data/derived"
-    command = [
-        binary,
-        "serve",
-        path,
-        "--data-dir",
-        derived.parent,
-        "--listen",
-        "127.0.0.1:0",
-        "--backend",
-        "cpu",
-    ]
-    with subprocess.Popen(
-        [*command, *ON_DISK], stdout=subprocess.DEVNULL, env=environment()
-    ) as process:
-        while not any(file.stat().st_size for file in derived.glob(".tmp*")):
-            assert process.poll() is None and not any(derived.glob("*.features"))
-        process.kill()
+    for step in itertools.count():
+        disk.arm("kill", step)
+        with pytest.raises(AssertionError):
+            start(houses, *ON_DISK, env=disk.env)
+        assert disk.disarm()
+        if any(file.stat().st_size for file in derived.glob(".tmp*")):
+            break
+        shutil.rmtree(derived.parent)
     assert [file.name[:4] for file in derived.iterdir()] == [".tmp"]
-    server = start(path, *ON_DISK)
-    assert Layer(server, "houses").get().json()["feature_count"] == 60_000
+    server = start(houses, *ON_DISK)
+    assert Layer(server, "houses").get().json()["feature_count"] == 2000
     assert [file.suffix for file in indexed_files(server)] == [".features"]
 
 

@@ -6,6 +6,7 @@ import signal
 import pytest
 from support import keys, maps
 from support.keys import ADMIN, TILE, ask_as, bearer, token_of
+from support.patience import ended_job
 from support.server import wait_until
 
 SETTINGS = keys.settings(
@@ -107,7 +108,7 @@ def test_a_saved_style_or_an_etag_gives_no_values(guarded):
 )
 def test_an_archive_gives_a_key_for_tiles_only_pictures(guarded, options, expected):
     job = guarded.ask("POST", "/jobs", json={"layer": "dem", "zoom": TILE.z} | options).json()["id"]
-    guarded.get(f"/jobs/{job}", wait=60)
+    ended_job(guarded, job)
     guarded.send(guarded.get(f"/jobs/{job}/archive").content, "team-archive")
     tile = "/layers/team-archive" + PNG.replace("png", options.get("format", "png"))
     assert [status(guarded, key, "GET", tile) for key in ("team", "viewer")] == [200, expected]
@@ -233,6 +234,7 @@ def test_a_conflict_names_no_hidden_layer(guarded):
 def test_a_jobs_archive_stays_hidden_when_its_layer_is_defined_anew(guarded):
     def run(key, **request):
         job = ask_as(guarded, key, "POST", "/jobs", json={"zoom": 5} | request).json()["id"]
+        ended_job(guarded, job)
         assert ask_as(guarded, key, "GET", f"/jobs/{job}?wait=60").json()["state"] == "done"
         return job
 

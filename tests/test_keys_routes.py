@@ -16,6 +16,7 @@ from shapely import box
 from shapely.geometry import mapping
 from support import keys, maps
 from support.keys import BOUNDS, PLACE, TILE, ask_as
+from support.patience import ended_job
 
 SETTINGS = keys.settings(
     public=["open-*"],
@@ -187,7 +188,7 @@ class Servers:
         self.full.ask("PUT", "/layers/mine-mix", json=stack)
         started = self.full.ask("POST", "/jobs", json={"layer": "mine-mix", "zoom": 5})
         self.job = started.json()["id"]
-        assert self.full.get(f"/jobs/{self.job}", wait=60).json()["state"] == "done"
+        assert ended_job(self.full, self.job)["state"] == "done"
         paths = self.full.get("/openapi.json").json()["paths"]
         self.operations = [f"{verb.upper()} {path}" for path in paths for verb in paths[path]]
 

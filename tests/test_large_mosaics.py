@@ -5,6 +5,7 @@ import pytest
 from affine import Affine
 from support import cases
 from support.opens import Opens
+from support.patience import PATIENCE
 from support.server import Layer, values, wait_until
 
 ACROSS, SIDE, CRS = 18, 128, "EPSG:32633"
@@ -99,8 +100,8 @@ def test_a_file_that_changes_before_it_is_opened_is_dropped_from_its_folder(star
     (folder / "0_0.tif").unlink()
     window = f"/bbox/{WEST},{NORTH - SIDE},{WEST + SIDE},{NORTH}/8x8.tif?crs={CRS}"
     url = server.url + layer.path + window
-    assert server.session.get(url, timeout=60).status_code in (200, 422)
-    wait_until(lambda: server.session.get(url, timeout=60).ok)
+    assert server.session.get(url, timeout=PATIENCE).status_code in (200, 422)
+    wait_until(lambda: server.session.get(url, timeout=PATIENCE).ok)
 
 
 def test_missing_and_damaged_overviews_are_built_again(start, sheets):

@@ -9,6 +9,7 @@ import pytest
 import requests
 import shapely
 from support.features import geojson
+from support.patience import PATIENCE
 from support.server import wait_until
 
 # Drawing many wide circles into a large window keeps a thread busy.
@@ -26,7 +27,7 @@ def connect(server, head, receive_buffer=None):
     client = socket.socket()
     if receive_buffer:
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
-    client.settimeout(60)
+    client.settimeout(PATIENCE)
     client.connect(("127.0.0.1", urlsplit(server.url).port))
     client.sendall(head.encode())
     return client
@@ -77,10 +78,14 @@ def test_an_upload_over_the_limit_is_refused_before_it_is_sent(start):
 
 
 def test_a_stalled_upload_ends_and_gives_up_its_place(start):
-    server = start("--client-timeout", "2", "--max-long-requests", "1")
-    with connect(server, request("PUT", "/layers/a", "Content-Length: 100") + "{") as client:
+    stalled = request("PUT", "/layers/a", "Content-Length: 100") + "{"
+    # The place is seen to be taken on a server that never gives up, so that this is no race.
+    server = start("--client-timeout", "3600", "--max-long-requests", "1")
+    with connect(server, stalled):
         wait_until(lambda: list((server.data / "sources").iterdir()))
         assert "--max-long-requests" in server.problem("PUT", "/layers/b", 503, data="{}")
+    server = start("--client-timeout", "2", "--max-long-requests", "1")
+    with connect(server, stalled) as client:
         answer = client.recv(4096)
     assert b" 408 " in answer
     assert b"--client-timeout" in answer
@@ -97,7 +102,7 @@ def test_headers_that_never_end_close_the_connection(start, before):
 
 
 def test_a_client_that_reads_nothing_gives_up_its_place(start):
-    server = with_dots(start("--client-timeout", "2", "--max-long-requests", "1"), 100_000)
+    server = with_dots(start("--client-timeout", "3600", "--max-long-requests", "1"), 100_000)
     path = "/layers/dots/features.geojson"
 
     def status():
@@ -106,4 +111,7 @@ def test_a_client_that_reads_nothing_gives_up_its_place(start):
     with connect(server, request("GET", path), receive_buffer=4096) as client:
         assert b" 200 " in client.recv(100)
         assert status() == 503
+    server = start("--client-timeout", "2", "--max-long-requests", "1")
+    with connect(server, request("GET", path), receive_buffer=4096) as client:
+        assert b" 200 " in client.recv(100)
         wait_until(lambda: status() == 200)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 from support import cases
+from support.patience import PATIENCE
 from support.server import Layer, environment, values, wait_until
 
 
@@ -101,13 +102,13 @@ def test_no_change_to_a_file_brings_a_server_error(start, write, compress):
         body = bytearray(good)
         for place in random.integers(4, 420 if attempt % 2 else len(body), 2):
             body[place] = random.choice([0, 1, 255, random.integers(256)])
-        reply = server.session.put(f"{server.url}/layers/x", data=bytes(body), timeout=60)
+        reply = server.session.put(f"{server.url}/layers/x", data=bytes(body), timeout=PATIENCE)
         statuses.add(reply.status_code)
         if reply.ok:
             preview = next(
                 link["href"] for link in reply.json()["links"] if link["rel"] == "preview"
             )
-            statuses.add(server.session.get(server.url + preview, timeout=60).status_code)
+            statuses.add(server.session.get(server.url + preview, timeout=PATIENCE).status_code)
     assert {422} < statuses <= {200, 201, 422}
 
 
@@ -159,7 +160,7 @@ def test_a_store_is_not_opened_twice_or_in_a_later_format(start, binary):
             [binary, "serve", "--listen", "127.0.0.1:0", "--data-dir", data],
             capture_output=True,
             text=True,
-            timeout=30,
+            timeout=PATIENCE,
             env=environment(),
         )
         assert done.returncode == 1

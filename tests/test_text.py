@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont, features
 from shapely import Point
 from support.features import geojson, window
+from support.patience import PATIENCE
 from support.programs import lacking
 from support.server import Server, environment, rgba
 
@@ -103,5 +104,7 @@ def test_a_path_with_no_font_stops_the_start(binary, tmp_path):
     (tmp_path / "notes.ttf").write_text("no font")
     for path in (tmp_path, tmp_path / "notes.ttf", tmp_path / "missing"):
         command = [binary, "serve", "--listen", "127.0.0.1:0", "--fonts", path]
-        run = subprocess.run(command, capture_output=True, text=True, env=environment(), timeout=60)
+        run = subprocess.run(
+            command, capture_output=True, text=True, env=environment(), timeout=PATIENCE
+        )
         assert run.returncode == 1 and f"fonts: {path}" in run.stderr

@@ -15,6 +15,7 @@ from support import cases, cubes
 from support.acquisitions import Acquisition
 from support.features import PLANE, geojson
 from support.opens import Opens
+from support.patience import PATIENCE
 from support.programs import need
 from support.server import Layer, values, wait_until
 
@@ -41,7 +42,7 @@ def served(server):
 def levels(layer, columns):
     """The value in each column of sheets, or None."""
     window = f"/bbox/0,0,{SIDE * columns},{SIDE}/{SIDE * columns}x{SIDE}.tif?crs={PLANE}"
-    reply = layer.server.session.get(layer.server.url + layer.path + window, timeout=60)
+    reply = layer.server.session.get(layer.server.url + layer.path + window, timeout=PATIENCE)
     if not reply.ok:
         return reply.status_code
     pixels, valid = (array[..., -1, SIDE // 2 :: SIDE].ravel() for array in values(reply))

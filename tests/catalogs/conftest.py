@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import requests
+from support.patience import PATIENCE
 from support.postgres import postgres
 from support.seaweed import free_ports
 from support.server import wait_until
@@ -19,7 +20,7 @@ class StacApi:
         self.session.trust_env = False
 
     def post(self, path, document):
-        reply = self.session.post(self.url + path, json=document, timeout=120)
+        reply = self.session.post(self.url + path, json=document, timeout=PATIENCE)
         assert reply.ok, reply.text
 
     def add_collection(self, name, items, bbox=(-180, -90, 180, 90)):

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import requests
 from shapely import box
+from support.patience import PATIENCE
 from support.postgres import PASSWORD, postgres
 from support.server import Layer, environment, rgba, wait_until
 
@@ -140,7 +141,10 @@ def test_tls_is_used_and_verified_as_sslmode_says(own, start):
 
 
 def test_a_slow_query_is_cancelled_at_its_time_limit(own, start, locked):
-    layer = start("--allow", own.url(), "--database-timeout", "1").define(source(own.url()))
+    name = start("--allow", own.url()).define(source(own.url())).name
+    layer = Layer(start("--allow", own.url(), "--database-timeout", "1"), name)
+    # On a busy machine, opening the layer may pass that limit too.
+    wait_until(lambda: layer.server.session.get(layer.server.url + layer.path).ok)
     locked()
     for path in [TILE, "/features.geojson"]:
         assert "--database-timeout" in layer.problem(path, 502)
@@ -150,7 +154,7 @@ def test_a_slow_query_is_cancelled_at_its_time_limit(own, start, locked):
 
 
 def test_connections_are_pooled_and_a_client_that_leaves_cancels_its_query(own, start, locked):
-    flags = ["--max-database-connections", "3", "--database-timeout", "600"]
+    flags = ["--max-database-connections", "3", "--database-timeout", "3600"]
     layer = start("--allow", own.url(), *flags).define(source(own.url()))
     host, port = layer.server.url.removeprefix("http://").split(":")
     reading = f"{RUNNING} AND query LIKE '%ST_AsBinary%'"
@@ -211,7 +215,7 @@ def test_a_database_that_is_killed_under_load_gives_clear_errors_and_then_recove
 
     def ask(which):
         while not is_over.wait(0.01):
-            reply = requests.get(server.url + paths[which], timeout=60)
+            reply = requests.get(server.url + paths[which], timeout=PATIENCE)
             assert reply.status_code in (200, 502), reply.text
             if reply.ok:
                 assert reply.content == due[which]

@@ -4,6 +4,7 @@ import pytest
 import shapely
 from archives import served, tiles_in
 from support.features import geojson
+from support.patience import ended_job
 from support.server import wait_until
 
 LONG = {"zoom": "20"}
@@ -18,9 +19,7 @@ def state(server, job, **params):
 
 
 def ended(server, job):
-    found = state(server, job, wait=60)
-    assert found["state"] not in ("queued", "running")
-    return found
+    return ended_job(server, job["id"])
 
 
 def download(server, job, path):

@@ -5,6 +5,7 @@ import json
 import shapely
 from support import cases, cubes, maps
 from support.features import geojson
+from support.patience import ended_job
 
 PLOT = shapely.box(13.83, 47.97, 13.85, 47.99)
 BOX = dict(zip(["west", "south", "east", "north"], PLOT.bounds, strict=True))
@@ -41,7 +42,7 @@ class Samples:
         pins = maps.layer("symbol", "places", layout={"icon-image": "red"})
         server.ask("PUT", "/layers/pins", json=maps.style(pins, sprite=maps.write_sprite(folder)))
         self.job = server.ask("POST", "/jobs", json=JOB).json()["id"]
-        server.get(f"/jobs/{self.job}", wait=60)
+        ended_job(server, self.job)
 
     def variables(self, path):
         formats = {"/features.": "geojson", "{i}": "json"}

@@ -7,6 +7,7 @@ import hypothesis
 import schemathesis
 from hypothesis import strategies
 from samples import JOB, Samples
+from support.patience import PATIENCE
 
 EXAMPLES = int(os.environ.get("TILERY_FUZZ_EXAMPLES", "2"))
 SEED = int(os.environ.get("TILERY_FUZZ_SEED", "1"))
@@ -62,7 +63,9 @@ def fuzz(operation, mode, samples):
     @hypothesis.given(operation.as_strategy(mode), strategies.randoms(use_true_random=True))
     def run(case, random):
         ground(case, samples, random)
-        reply = case.call(base_url=samples.server.url, session=samples.server.session)
+        reply = case.call(
+            base_url=samples.server.url, session=samples.server.session, timeout=PATIENCE
+        )
         # WMTS demands 501 for an operation that it does not know.
         assert reply.status_code < 500 or "OperationNotSupported" in reply.text, reply.request.url
         statuses.append(reply.status_code)

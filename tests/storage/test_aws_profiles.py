@@ -13,6 +13,7 @@ from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from support.gateway import Gateway, s3_error
+from support.patience import PATIENCE
 from support.scenes import ZOOM, Scene
 from support.seaweed import KEY, SECRET
 from support.seeding import Seeder
@@ -201,10 +202,10 @@ def test_public_buckets_need_no_working_profile(binary, home, s3, tmp_path):
 
 
 def test_a_program_that_waits_for_a_sign_in_is_stopped(start, home, tmp_path):
-    program = "sh -c 'echo $$ > HOME/pid; exec sleep 600'"
+    program = "sh -c 'echo $$ > HOME/pid; exec sleep 3600'"
     env = home(f"[default]\nendpoint_url = URL\ncredential_process = {program}\n")
     server = start("--allow", "s3://private/", "--remote-timeout", "1", env=env)
     definition = {"type": "Source", "url": "s3://private/a.tif"}
-    reply = server.session.put(f"{server.url}/layers/a", json=definition, timeout=60)
+    reply = server.session.put(f"{server.url}/layers/a", json=definition, timeout=PATIENCE)
     assert "did not end within 2 s" in reply.json()["detail"]
     wait_until(lambda: not Path("/proc", (tmp_path / "pid").read_text().strip()).exists())

@@ -7,6 +7,7 @@ import time
 
 import pytest
 from support.gateway import Gateway, s3_error
+from support.patience import PATIENCE
 from support.scenes import ZOOM, Scene
 from support.seaweed import PUBLIC
 from support.seeding import Seeder, in_folder
@@ -139,7 +140,8 @@ def test_a_command_that_waits_can_be_interrupted(
     gateway = running(Gateway(s3, lambda _: s3_error(*SLOW_DOWN)))
     source = "s3://private/b.fgb" if scheme == "s3" else f"{gateway.url}/b.fgb"
     (folder := tmp_path / "out").mkdir()
-    words = command.replace("SOURCE", source).split()
+    # Left alone, it would outlast the test.
+    words = [*command.replace("SOURCE", source).split(), "--remote-retry", "3600"]
     with subprocess.Popen(
         [binary, *words, "--backend", "cpu", "--data-dir", tmp_path / "data"],
         cwd=folder,
@@ -150,7 +152,7 @@ def test_a_command_that_waits_can_be_interrupted(
         try:
             wait_until(lambda: gateway.asked or process.poll() is not None)
             process.send_signal(number)
-            assert "interrupted; nothing was written" in process.communicate(timeout=30)[1]
+            assert "interrupted; nothing was written" in process.communicate(timeout=PATIENCE)[1]
         finally:
             process.kill()
     assert not list(folder.iterdir())

@@ -7,6 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from support.gateway import Gateway, s3_error
+from support.patience import PATIENCE
 from support.scenes import WEST, Scene
 from support.seaweed import PUBLIC
 from support.seeding import Seeder
@@ -237,7 +238,7 @@ def test_an_option_that_cannot_work_is_refused(binary, unruly, tmp_path, option,
         option,
     ]
     env = environment(AWS_ENDPOINT_URL=unruly.url)
-    ended = subprocess.run(command, capture_output=True, text=True, env=env, timeout=60)
+    ended = subprocess.run(command, capture_output=True, text=True, env=env, timeout=PATIENCE)
     assert cause in ended.stderr
     assert "hush" not in ended.stderr
     assert unruly.asked == []

@@ -4,6 +4,7 @@ import base64
 import subprocess
 
 import pytest
+from support.patience import PATIENCE
 from support.scenes import WEST, Scene
 from support.seaweed import KEY, PUBLIC, SECRET
 from support.server import Layer, environment
@@ -128,7 +129,7 @@ def test_without_credentials_no_instance_metadata_is_asked(binary, s3, unruly, t
     store = s3.prefix(PUBLIC).url.replace("s3", scheme, 1)
     command = [binary, "serve", "--listen", "127.0.0.1:0", "--data-dir", store]
     ended = subprocess.run(
-        command, capture_output=True, text=True, env=environment(**env), timeout=60
+        command, capture_output=True, text=True, env=environment(**env), timeout=PATIENCE
     )
     assert f"--data-dir {store}: the remote server" in ended.stderr
     assert unruly.asked == []
@@ -149,6 +150,6 @@ def test_bad_settings_are_named_without_their_secrets(binary, unruly, tmp_path, 
     homes = {"XDG_DATA_HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     env = environment(**NO_KEYS, **homes, AWS_ENDPOINT_URL=unruly.url)
     command = [binary, "serve", "--listen", "127.0.0.1:0", "--backend", "cpu", *flags]
-    ended = subprocess.run(command, capture_output=True, text=True, env=env, timeout=60)
+    ended = subprocess.run(command, capture_output=True, text=True, env=env, timeout=PATIENCE)
     assert cause in ended.stderr
     assert "hush" not in ended.stderr

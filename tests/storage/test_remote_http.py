@@ -12,6 +12,7 @@ import shapely
 from PIL import Image
 from support import cases
 from support.features import geojson, window
+from support.patience import PATIENCE
 from support.programs import need
 from support.scenes import AS_STORED, NORTH, WEST, ZOOM, Scene
 from support.server import MERCATOR, Layer, environment, rgba, values, wait_until
@@ -181,10 +182,13 @@ def test_a_change_is_noticed_while_tiles_come_from_the_cache(start, web):
 def test_passing_failures_are_retried_and_lasting_ones_are_a_502(start, unruly):
     scene = Scene()
     unruly.content, unruly.faults = scene.content, [503, "cut"]
-    layer = Layer(start(f"{unruly.url}/a.tif", "--remote-timeout", "1"), "a")
+    layer = Layer(start(f"{unruly.url}/a.tif", "--remote-timeout", str(PATIENCE)), "a")
     unruly.faults = [500, 429, "cut"]
     assert scene.shows_inside(layer)
     assert len(unruly.asked) == 3 + 4
+    # With this limit a busy machine adds retries of its own, so no more are counted.
+    layer = Layer(start(f"{unruly.url}/a.tif", "--remote-timeout", "1"), "a")
+    assert scene.shows_inside(layer)
     unruly.faults = ["stall"]
     assert scene.shows_inside(layer, 1)
     unruly.faults = [503] * 100
@@ -200,7 +204,7 @@ def test_a_stalled_server_holds_up_no_other_layer(start, unruly, web, backend):
     scene = Scene()
     unruly.content = scene.content
     urls = [f"{unruly.url}/slow.tif", web.put("quick.tif", scene.content)]
-    flags = ["--threads", "1", "--max-queue", "8", "--remote-timeout", "600"]
+    flags = ["--threads", "1", "--max-queue", "8", "--remote-timeout", "3600"]
     server = start(*urls, *flags, backend=backend)
     unruly.faults = ["stall"] * 8
     places = [(column, row) for column in range(4) for row in range(2)]

@@ -68,7 +68,7 @@ def test_many_mosaics_share_their_threads(start, origin):
     released = threading.Event()
     origin.missing = lambda request: released.wait() and slow(request)
     try:
-        servers.append(start("--allow", "s3://maps", env=env))
+        servers.append(start("--allow", "s3://maps", "--remote-timeout", "3600", env=env))
     finally:
         released.set()
     wait_until(lambda: are_open(servers[0]))
@@ -78,7 +78,7 @@ def test_many_mosaics_share_their_threads(start, origin):
 
 def test_a_request_does_not_wait_behind_the_layers_of_silent_servers(start, running):
     origins, released = [running(Origin()) for _ in range(4)], threading.Event()
-    flags = ["--remote-timeout", "600", *(f"--allow={origin.url}" for origin in origins)]
+    flags = ["--remote-timeout", "3600", *(f"--allow={origin.url}" for origin in origins)]
     server = start(*flags)
     for origin in origins:
         define_many(server, {"type": "Source", "url": origin.put("/a", SCENE.content)}, 40)

@@ -7,6 +7,7 @@ import pytest
 import shapely
 from support.features import geojson
 from support.origin import Answer, Origin, redirect, static
+from support.patience import PATIENCE
 from support.scenes import ZOOM, Scene
 from support.server import Layer, environment, wait_until
 
@@ -205,7 +206,7 @@ def test_a_malformed_header_is_named_without_its_text(binary, tmp_path, rule, ca
     ]
     flags = ["--http-header", "http://127.0.0.1 X-Fine: 1", "--http-header", rule]
     ended = subprocess.run(
-        command + flags, capture_output=True, text=True, env=environment(), timeout=60
+        command + flags, capture_output=True, text=True, env=environment(), timeout=PATIENCE
     )
     assert "--http-header number 2" in ended.stderr
     assert cause in ended.stderr

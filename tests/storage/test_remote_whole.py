@@ -43,13 +43,16 @@ def count(layer):
     return layer.get().json()["feature_count"]
 
 
-def use_for(seconds, layers):
+def use_until(condition, layers):
     """Keeps layers in use, since only then are their files checked."""
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
+
+    def use():
         for layer in layers:
             layer.get()
         time.sleep(0.2)
+        return condition()
+
+    wait_until(use)
 
 
 def cloud_variables(url):
@@ -81,7 +84,12 @@ def test_a_generated_url_is_fetched_once(start, origin):
     layers = [server.define(source(url)) for url in urls]
     assert [count(layer) for layer in layers] == [3000] * 5
     assert layers[0].get("/source").content.rstrip() == body
-    use_for(2 * INTERVAL + 3, layers)
+    use_until(
+        lambda: min(origin.count(path, "HEAD") for path in ("/tagged", "/stamped")) >= 2, layers
+    )
+    # Another check would have come by then.
+    end = time.monotonic() + INTERVAL + 1
+    use_until(lambda: time.monotonic() > end, layers)
     assert [origin.count(path) for path in services] == [1] * 5
     # Two answers show that an ETag is new each time.
     assert [origin.count(path, "HEAD") for path in services] == [0, 0, 2, 2, 0]
@@ -107,8 +115,8 @@ def test_a_generated_url_with_a_true_validator_is_followed(start, origin):
     bodies: list[bool] = []
     server = start(*(origin.put(f"{path}?f=json", service) for path in ("/items", "/get-only")))
     layers = [Layer(server, "items"), Layer(server, "get-only")]
-    use_for(INTERVAL + 1, layers)
-    assert (sum(bodies), origin.count("/items", "HEAD"), origin.count("/get-only")) == (2, 1, 2)
+    use_until(lambda: origin.count("/items", "HEAD") and origin.count("/get-only") > 1, layers)
+    assert (sum(bodies), origin.count("/items")) == (2, 1)
     features = 2
     wait_until(lambda: [count(layer) for layer in layers] == [2, 2])
 

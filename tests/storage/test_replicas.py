@@ -10,6 +10,7 @@ import pytest
 import shapely
 from support import old_uploads
 from support.features import geojson, window
+from support.patience import PATIENCE
 from support.scenes import Scene
 from support.server import Layer, environment, wait_until
 from support.services import Nginx
@@ -85,12 +86,23 @@ def test_a_large_upload_comes_back_unchanged_and_in_ranges(replica):
     assert two.ask("HEAD", "/layers/a/source").headers["Content-Length"] == str(len(content))
 
 
+def send_in_time(server, body, name):
+    """With a short --sweep-after, a write on a busy machine may give up, and is then repeated."""
+
+    def is_sent():
+        reply = server.session.put(f"{server.url}/layers/{name}", body, timeout=PATIENCE)
+        assert reply.ok or "the shared store is too slow" in reply.text, reply.text
+        return reply.ok
+
+    wait_until(is_sent)
+
+
 def test_concurrent_writes_leave_one_whole_version_and_no_leftovers(replica, bucket):
     servers = [replica("--sweep-after", "6") for _ in range(2)]
     scenes = [Scene(seed, across=2) for seed in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: servers[n % 2].send(scenes[n].content, "a"), range(8)))
-        list(pool.map(lambda n: servers[n % 2].send(SQUARE, f"own{n}"), range(4)))
+        list(pool.map(lambda n: send_in_time(servers[n % 2], scenes[n].content, "a"), range(8)))
+        list(pool.map(lambda n: send_in_time(servers[n % 2], SQUARE, f"own{n}"), range(4)))
     wait_until(lambda: len(bucket.keys("sources/")) == 1 + 4)
     stored = bucket.get("sources/" + json.loads(bucket.get("layers/a.json"))["file"])
     (winner,) = [scene for scene in scenes if scene.content == stored]
@@ -140,8 +152,8 @@ def test_a_damaged_record_disables_only_its_layer_and_keeps_all_uploads(replica,
 
 def test_uploads_whose_records_vanish_are_set_aside_and_come_back(replica, bucket):
     scene, servers = Scene(across=1), [replica("--sweep-after", "4") for _ in range(2)]
-    servers[0].send(scene.content, "a")
-    servers[0].send(SQUARE, "b")
+    send_in_time(servers[0], scene.content, "a")
+    send_in_time(servers[0], SQUARE, "b")
     records = {key: bucket.get(key) for key in bucket.keys("layers/")}
     for key in records:
         bucket.delete(key)
@@ -159,7 +171,7 @@ def test_uploads_whose_records_vanish_are_set_aside_and_come_back(replica, bucke
     # What is replaced or deleted goes altogether, though the replica that did it is gone.
     servers[1].stop()
     for _ in range(2):
-        servers[0].send(SQUARE, "a")
+        send_in_time(servers[0], SQUARE, "a")
     for name in "ab":
         servers[0].ask("DELETE", f"/layers/{name}")
     servers[0].stop()

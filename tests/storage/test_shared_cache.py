@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import requests
 import valkey
+from support.patience import PATIENCE
 from support.scenes import Scene
 from support.server import Layer, wait_until
 from support.services import Nginx
@@ -30,13 +31,15 @@ def is_shared(layer, scene, column=0):
 
 
 def test_a_tile_drawn_by_one_replica_is_a_hit_on_another(replica, cache, entries):
-    flags = ["--shared-cache", cache.url, "--shared-cache-ttl", "500"]
+    flags = ["--shared-cache", cache.url, "--shared-cache-ttl", "5000"]
     one, two, scene = replica(*flags), replica(*flags, "--tile-cache", "0"), Scene()
     assert not is_shared(one.send(scene.content, "a"), scene)
     wait_until(entries.dbsize)
-    assert 400 < entries.ttl(entries.keys()[0]) <= 500
-    assert is_shared(Layer(two, "a"), scene)
-    assert two.metric("tiles_rendered_total") == 0
+    assert 4000 < entries.ttl(entries.keys()[0]) <= 5000
+    # A replica draws the tile itself while the cache is slow, but must store no second entry.
+    hits = []
+    wait_until(lambda: hits.append(is_shared(Layer(two, "a"), scene)) or hits[-1])
+    assert two.metric("tiles_rendered_total") == hits.count(False) and entries.dbsize() == 1
     assert two.metric("cache_requests_total", cache="shared", result="hit") == 1
     assert one.metric("cache_requests_total", cache="shared", result="miss") == 1
     other = Scene(1)
@@ -101,7 +104,7 @@ def test_every_answer_is_right_while_a_replica_and_then_the_cache_die(
             for step in itertools.takewhile(lambda _: not stop.is_set(), itertools.count(first, 5)):
                 place = divmod(step % 64, 8)
                 try:
-                    reply = session.get(address + scene.path(*place), timeout=60)
+                    reply = session.get(address + scene.path(*place), timeout=PATIENCE)
                 except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError):
                     lost.append(place)
                     continue

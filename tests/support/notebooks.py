@@ -7,6 +7,8 @@ import sys
 import numpy as np
 from PIL import Image
 
+from support.patience import PATIENCE
+
 from .programs import need_package
 
 
@@ -16,7 +18,9 @@ def run(cells, folder, python=sys.executable, env=None):
     manager = need_package("jupyter_client").AsyncKernelManager(kernel_name="python3")
     manager.kernel_spec.argv = [str(python), "-m", "ipykernel_launcher", "-f", "{connection_file}"]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
-    client = nbclient.NotebookClient(notebook, km=manager, timeout=120)
+    client = nbclient.NotebookClient(
+        notebook, km=manager, timeout=PATIENCE, startup_timeout=PATIENCE
+    )
     client.execute(cwd=str(folder), cleanup_kc=True, **({"env": env} if env else {}))
     return [cell.outputs for cell in notebook.cells]
 

@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 import pytest
 import requests
 
+from support.patience import PATIENCE
 from support.programs import need
 from support.server import wait_until
 
@@ -103,7 +104,7 @@ class Seaweed:
 
     def ask(self, method, path, content=None, **params):
         address = self.signed(method, path, **params)
-        reply = self.session.request(method, address, data=content, timeout=60)
+        reply = self.session.request(method, address, data=content, timeout=PATIENCE)
         reply.raise_for_status()
         return reply
 

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 from PIL import Image
 
+from support.patience import PATIENCE
 from support.server import MERCATOR, environment
 
 SUMMARY = re.compile(
@@ -51,7 +52,9 @@ class Seeder:
 
 def run(command, env=None, **options):
     env = environment(**env or {})
-    done = subprocess.run(command, capture_output=True, text=True, env=env, timeout=300, **options)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=env, timeout=PATIENCE, **options
+    )
     assert "panicked" not in done.stderr
     return done
 

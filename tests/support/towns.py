@@ -5,6 +5,7 @@ import numpy as np
 import pyogrio
 import shapely
 
+from support.patience import PATIENCE
 from support.server import MERCATOR
 
 CITY = (2.35, 48.85)
@@ -54,6 +55,6 @@ def tile_features(layer, tile, folder, **params):
 def sent_bytes(layer, tile, **params):
     """The size of a vector tile on the wire."""
     url = f"{layer.server.url}{layer.path}/tiles/{tile.z}/{tile.x}/{tile.y}.mvt"
-    with layer.server.session.get(url, params=params, stream=True, timeout=120) as reply:
+    with layer.server.session.get(url, params=params, stream=True, timeout=PATIENCE) as reply:
         assert reply.headers["Content-Encoding"] == "gzip"
         return len(reply.raw.read())

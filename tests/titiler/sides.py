@@ -13,6 +13,7 @@ from rasterio.enums import ColorInterp, Resampling
 from rasterio.io import MemoryFile
 from rasterio.transform import Affine
 from rasterio.warp import transform
+from support.patience import PATIENCE
 
 WIDTH, HEIGHT = 640, 480
 UTM = {"crs": "EPSG:32633", "transform": Affine(30, 0, 412_350, 0, -30, 5_316_420)}
@@ -148,7 +149,7 @@ class Pair:
     def ask(self, host, path, name, body=None, **params):
         params = {"url": self.files.get(name, name), **params} if name else params
         method = "GET" if body is None else "POST"
-        return self.session.request(method, host + path, params=params, json=body, timeout=120)
+        return self.session.request(method, host + path, params=params, json=body, timeout=PATIENCE)
 
     def ours(self, path, name=None, **params):
         return self.ask(self.our_url, path, name, **params)
