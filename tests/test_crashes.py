@@ -11,17 +11,28 @@ import socket
 import subprocess
 import threading
 import time
+from functools import partial
 
 import pytest
 import requests
-from support.faults import Writes, files, shapes, shown, write_raster
+from support.patience import PATIENCE
 from support.server import Layer, environment, wait_until
+from support.writes import (
+    Writes,
+    await_overviews,
+    commands_that_write,
+    files,
+    shapes,
+    shown,
+    write_large_mosaic,
+    write_raster,
+)
 
 
 @pytest.mark.parametrize("name", Writes.NAMES)
 def test_a_kill_at_any_step_of_a_write_leaves_the_old_or_the_new(start, disk, tmp_path, name):
-    writes, server = Writes(tmp_path), start()
-    writes.reset(server)
+    writes, start = Writes(tmp_path), partial(start, *Writes.FLAGS)
+    writes.reset(start(), name)
     old = (shown(server := start()), files(server.data))
     assert writes.send(server, name).ok
     new = (shown(server := start()), files(server.data))
@@ -29,7 +40,7 @@ def test_a_kill_at_any_step_of_a_write_leaves_the_old_or_the_new(start, disk, tm
     server, found, outcomes = start(env=disk.env), new, []
     for step in itertools.count():
         if found == new:
-            writes.reset(server)
+            writes.reset(server, name)
             wait_until(lambda server=server: files(server.data) == old[1])
         disk.arm("kill", step)
         try:
@@ -40,7 +51,7 @@ def test_a_kill_at_any_step_of_a_write_leaves_the_old_or_the_new(start, disk, tm
             is_answered = False
         if not disk.disarm():
             break
-        assert server.process.wait(60) == -signal.SIGKILL
+        assert server.process.wait(PATIENCE) == -signal.SIGKILL
         found = (shown(server := start(env=disk.env)), files(server.data))
         assert found == new if is_answered else found in (old, new), f"step {step}"
         outcomes.append(found == new)
@@ -69,6 +80,49 @@ def test_a_kill_at_any_step_of_building_overviews_leaves_nothing_half_built(star
         assert shown(server) == due and files(server.data) == built
     assert step > 2 and built != unbuilt
     print(f"overviews: {step} kills")
+
+
+@pytest.mark.parametrize("kind", ["folder", "catalog"])
+def test_a_kill_at_any_step_of_indexing_a_large_mosaic_loses_nothing(start, disk, tmp_path, kind):
+    """Its stored footprints or items, and the overviews of the whole layer."""
+    start = partial(start, "--allow", tmp_path / "scenes")
+    definition = write_large_mosaic(tmp_path / "scenes", kind)
+    await_overviews(start().define(definition).server)
+    due, built = shown(server := start()), files(server.data)
+    for ending in ({"folder": ".footprints.json", "catalog": ".items"}[kind], ".tif", ".done"):
+        assert any(name.endswith(ending) for name in built)
+    for step in itertools.count():
+        server.stop()
+        shutil.rmtree(server.data / "derived")
+        disk.arm("kill", step)
+        try:
+            await_overviews(start(env=disk.env))
+        except AssertionError:
+            assert disk.has_struck()
+        if not disk.disarm():
+            break
+        server = start()
+        assert shown(server) == due, f"step {step}"
+        wait_until(lambda server=server: files(server.data) == built)
+    assert step > 6
+    print(f"large {kind}: {step} kills")
+
+
+@pytest.mark.parametrize("name", ["export", "rasterize", "overlay"])
+def test_a_killed_command_leaves_the_old_file_or_the_new(binary, disk, tmp_path, name):
+    command, out = commands_that_write(binary, tmp_path)[name]
+    subprocess.run(command, env=environment(), check=True)
+    new, outcomes = out.read_bytes(), []
+    for step in itertools.count():
+        out.write_bytes(b"old")
+        disk.arm("kill", step)
+        status = subprocess.run(command, env=environment(**disk.env)).returncode
+        if not disk.disarm():
+            break
+        assert status == -signal.SIGKILL and out.read_bytes() in (b"old", new), f"step {step}"
+        outcomes.append(out.read_bytes() == new)
+    assert (status, out.read_bytes()) == (0, new) and outcomes.count(False) > 1
+    print(f"{name}: {step} kills")
 
 
 def test_kills_at_random_moments_lose_no_write_that_was_answered(start, tmp_path):
@@ -152,7 +206,7 @@ def test_damage_to_any_file_of_a_layer_stops_no_other(start, tmp_path, damage):
         server = start()
         assert server.get(f"/layers/sound{tile}").content == due
         for name in ("raster", "vector", "stack"):
-            reply = server.session.get(f"{server.url}/layers/{name}{tile}", timeout=60)
+            reply = server.session.get(f"{server.url}/layers/{name}{tile}", timeout=PATIENCE)
             # A folder in the way of a file that must be built is the machine's fault.
             is_told = reply.status_code in (200, 404, 422) or "Is a directory" in reply.text
             assert is_told, (path.name, reply.text)
@@ -174,7 +228,7 @@ def test_an_upload_that_was_altered_on_disk_is_not_served_as_whole(start):
 
 
 def connect(server):
-    return http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=60)
+    return http.client.HTTPConnection(server.url.removeprefix("http://"), timeout=PATIENCE)
 
 
 def half_sent(server, path, body):
@@ -211,7 +265,7 @@ def test_other_processes_leave_an_upload_in_progress_alone(start, binary, tmp_pa
         (["overlay", "union", "old", "old", "--out", tmp_path / "out.fgb"], 0),
     ]:
         command = [binary, *arguments, "--backend", "cpu", "--data-dir", server.data]
-        assert subprocess.run(command, env=environment(), timeout=60).returncode == status
+        assert subprocess.run(command, env=environment(), timeout=PATIENCE).returncode == status
     upload.send(body[len(body) // 2 :])
     assert upload.getresponse().status == 201
     assert server.get("/layers/new/source").content == body
@@ -242,7 +296,7 @@ def test_sigterm_lets_requests_finish_and_waits_for_no_idle_client(start, backen
     answer = upload.getresponse()
     assert (answer.status, json.load(answer)["id"]) == (201, "new")
     assert download.read() == large
-    assert server.process.wait(60) == 0
+    assert server.process.wait(PATIENCE) == 0
     assert Layer(start(), "new").get("/source").content == body
 
 
@@ -250,7 +304,7 @@ def test_sigterm_gives_up_on_a_stalled_upload_at_the_limit(start):
     server = start("--drain-timeout", "1", "--client-timeout", "3600")
     with contextlib.closing(half_sent(server, "/layers/new", shapes(1).encode())):
         server.process.terminate()
-        assert server.process.wait(60) == 0
+        assert server.process.wait(PATIENCE) == 0
     assert files(start().data) == ["store.json"]
 
 
@@ -259,4 +313,4 @@ def test_a_signal_right_after_the_start_ends_it_well(start, number):
     for _ in range(5):
         process = start().process
         process.send_signal(number)
-        assert process.wait(60) == 0
+        assert process.wait(PATIENCE) == 0

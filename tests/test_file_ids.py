@@ -8,7 +8,7 @@ import geopandas
 import pytest
 from shapely import box
 from support import cases
-from support.faults import shapes
+from support.writes import shapes
 
 STYLE = {"opacity": 0.5}
 

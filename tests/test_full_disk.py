@@ -2,18 +2,32 @@
 
 import itertools
 import os
+import re
 import resource
 import shlex
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import requests
-from support.faults import BOX, Writes, files, shapes, shown, write_raster
 from support.features import PLANE
-from support.server import Server, wait_until
+from support.patience import PATIENCE
+from support.server import Server, environment, wait_until
+from support.writes import (
+    BOX,
+    Writes,
+    await_overviews,
+    commands_that_write,
+    files,
+    shapes,
+    shown,
+    write_large_mosaic,
+    write_raster,
+)
 
 OVERVIEW = f"{BOX}/272x8.tif?crs={PLANE}"
 
@@ -21,15 +35,15 @@ OVERVIEW = f"{BOX}/272x8.tif?crs={PLANE}"
 @pytest.mark.parametrize("fault", ["full", "full once"])
 @pytest.mark.parametrize("name", Writes.NAMES)
 def test_a_full_disk_at_any_step_of_a_write_changes_nothing(start, disk, tmp_path, name, fault):
-    writes, server = Writes(tmp_path), start(env=disk.env)
-    writes.reset(server)
+    writes, server = Writes(tmp_path), start(*Writes.FLAGS, env=disk.env)
+    writes.reset(server, name)
     old, stored = shown(server), files(server.data)
     records = {path: path.read_bytes() for path in server.data.glob("*/*.json")}
     assert writes.send(server, name).ok
     new, reply, refusals = shown(server), None, 0
     for step in itertools.count():
         if reply is None or reply.ok:
-            writes.reset(server)
+            writes.reset(server, name)
             records = {path: path.read_bytes() for path in records}
         disk.arm(fault, step)
         reply = writes.send(server, name)
@@ -44,8 +58,8 @@ def test_a_full_disk_at_any_step_of_a_write_changes_nothing(start, disk, tmp_pat
             refusals += 1
         if not has_struck:
             break
-    assert reply.ok and shown(start()) == new
-    assert bool(refusals) == (writes.all[name][0] == "PUT"), "only deleting needs no room"
+    assert reply.ok and shown(start(*Writes.FLAGS)) == new
+    assert bool(refusals) == (writes.all[name][0] != "DELETE"), "only deleting needs no room"
     print(f"{name}, {fault}: {step} faults, {refusals} refused")
 
 
@@ -57,12 +71,58 @@ def test_overviews_that_found_no_room_are_built_once_there_is_some(start, disk, 
     stored = files(server.data)
     for step in itertools.count():
         disk.arm("full", step)
-        reply = server.session.get(server.url + layer.path + OVERVIEW, timeout=60)
+        reply = server.session.get(server.url + layer.path + OVERVIEW, timeout=PATIENCE)
         if not disk.disarm():
             break
         assert reply.status_code == 507 and files(server.data) == stored
     assert step > 2 and reply.content == server.upload(folder / "a.tif").get(OVERVIEW).content
     print(f"overviews: {step} faults")
+
+
+@pytest.mark.parametrize("kind", ["folder", "catalog"])
+def test_a_large_mosaic_is_served_with_no_room_for_its_index(start, disk, tmp_path, kind):
+    """Its stored footprints or items, and the overviews of the whole layer."""
+    start = partial(start, "--allow", tmp_path / "scenes")
+    definition = write_large_mosaic(tmp_path / "scenes", kind)
+    await_overviews(start().define(definition).server)
+    due, built = shown(server := start()), files(server.data)
+    # A start first syncs the data folder and its parent, which takes no room.
+    for step in itertools.count(2):
+        server.stop()
+        shutil.rmtree(server.data / "derived")
+        disk.arm("full", step)
+        await_overviews(server := start(env=disk.env))
+        if not disk.has_struck():
+            break
+        assert shown(server) == due, f"step {step}"
+        wait_until(lambda server=server: set(files(server.data)) <= set(built))
+        disk.disarm()
+        server = start()
+        assert shown(server) == due, f"step {step}"
+        wait_until(lambda server=server: files(server.data) == built)
+    assert step > 4
+    print(f"large {kind}: {step} faults")
+
+
+@pytest.mark.parametrize("name", ["export", "rasterize", "overlay"])
+def test_a_command_with_no_room_keeps_the_old_file(binary, disk, tmp_path, name):
+    command, out = commands_that_write(binary, tmp_path)[name]
+    subprocess.run(command, env=environment(), check=True)
+    new, refusals = out.read_bytes(), 0
+    for step in itertools.count():
+        out.write_bytes(b"old")
+        disk.arm("full", step)
+        done = subprocess.run(command, env=environment(**disk.env), capture_output=True, text=True)
+        has_struck = disk.disarm()
+        assert out.read_bytes() == (b"old" if done.returncode else new), f"step {step}"
+        assert list(out.parent.iterdir()) == [out], f"step {step}"
+        if done.returncode:
+            assert done.returncode == 1 and re.search("disk is full|no storage space", done.stderr)
+            refusals += 1
+        if not has_struck:
+            break
+    assert done.returncode == 0 and refusals > 1
+    print(f"{name}: {step} faults, {refusals} refused")
 
 
 @pytest.fixture
@@ -146,7 +206,9 @@ def test_uploads_in_progress_count_against_the_quota(start):
         body = padded(3 << 10) if number % 2 else iter([padded(3 << 10)])
         with requests.Session() as session:
             session.trust_env = False
-            return session.put(f"{server.url}/layers/{number}", data=body, timeout=60).status_code
+            return session.put(
+                f"{server.url}/layers/{number}", data=body, timeout=PATIENCE
+            ).status_code
 
     with ThreadPoolExecutor(8) as pool:
         statuses = list(pool.map(upload, range(8)))

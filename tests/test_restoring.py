@@ -5,7 +5,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.faults import Writes, files, shapes, shown
+from support.writes import Writes, files, shapes, shown
 
 
 def contents(data):
