@@ -35,7 +35,7 @@ tests:
         exp_alerts:
           - exp_labels: { job: tilery, instance: bad, severity: critical }
             exp_annotations:
-              summary: "Over 1% of requests fail. The log has the causes; 502 is a remote source."
+              summary: "Over 1% of requests fail. The log has the causes; 502 is a remote source or a database."
 
   - interval: 1m
     input_series:
@@ -198,3 +198,43 @@ tests:
           - exp_labels: { job: tilery, instance: bad, severity: warning }
             exp_annotations:
               summary: "Over 90% of the memory limit is in use. Shrink the caches or raise the limit."
+
+  - interval: 1m
+    input_series:
+      - series: 'tilery_http_request_duration_seconds_bucket{job="tilery", instance="bad", route="wms", le="2.5"}'
+        values: 0+90x60
+      - series: 'tilery_http_request_duration_seconds_bucket{job="tilery", instance="good", route="wms", le="2.5"}'
+        values: 0+100x60
+      - series: 'tilery_http_request_duration_seconds_bucket{job="tilery", instance="bad", route="wms", le="10"}'
+        values: 0+100x60
+      - series: 'tilery_http_request_duration_seconds_bucket{job="tilery", instance="good", route="wms", le="10"}'
+        values: 0+100x60
+      - series: 'tilery_http_request_duration_seconds_bucket{job="tilery", instance="bad", route="wms", le="+Inf"}'
+        values: 0+100x60
+      - series: 'tilery_http_request_duration_seconds_bucket{job="tilery", instance="good", route="wms", le="+Inf"}'
+        values: 0+100x60
+    alert_rule_test:
+      - alertname: TilerySlowMaps
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: { job: tilery, instance: bad, severity: warning }
+            exp_annotations:
+              summary: "One WMS request in a hundred takes over five seconds."
+
+  - interval: 1m
+    input_series:
+      - series: 'tilery_settings_reloads_total{job="tilery", instance="bad", outcome="refused"}'
+        values: 0x40 1x20
+      - series: 'tilery_settings_reloads_total{job="tilery", instance="good", outcome="refused"}'
+        values: 2x60
+      - series: 'tilery_settings_reloads_total{job="tilery", instance="bad", outcome="applied"}'
+        values: 0x60
+      - series: 'tilery_settings_reloads_total{job="tilery", instance="good", outcome="applied"}'
+        values: 0x40 1x20
+    alert_rule_test:
+      - alertname: TileryReloadRefused
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: { job: tilery, instance: bad, severity: warning }
+            exp_annotations:
+              summary: "A reload was refused, so the earlier layers and keys stayed. The log has the cause."

@@ -17,7 +17,7 @@ groups:
         for: 10m
         labels: { severity: critical }
         annotations:
-          summary: "Over 1% of requests fail. The log has the causes; 502 is a remote source."
+          summary: "Over 1% of requests fail. The log has the causes; 502 is a remote source or a database."
 
       - alert: TileryOverloaded
         expr: |
@@ -48,6 +48,16 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "One tile in a hundred takes over a second. See the time per stage."
+
+      # A WMS map may be many times the size of a tile.
+      - alert: TilerySlowMaps
+        expr: |
+          histogram_quantile(0.99, sum by (job, instance, le) (
+            rate(tilery_http_request_duration_seconds_bucket{route="wms"}[5m]))) > 5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "One WMS request in a hundred takes over five seconds."
 
       - alert: TileryQueueLong
         expr: min_over_time(tilery_queue_depth[5m]) > 256
@@ -90,6 +100,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The server is busy and holds a GPU, but makes no tile on it."
+
+      # A key that was meant to be revoked may still work.
+      - alert: TileryReloadRefused
+        expr: |
+          sum by (job, instance) (increase(tilery_settings_reloads_total{outcome="refused"}[1h])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A reload was refused, so the earlier layers and keys stayed. The log has the cause."
 
       - alert: TileryMemoryHigh
         expr: tilery_process_resident_memory_bytes / tilery_process_memory_limit_bytes > 0.9

@@ -10,6 +10,6 @@ scrape_configs:
   - job_name: tilery
     static_configs:
       - targets: ["127.0.0.1:8080"]
-    # For a server with a read token:
+    # For a server with a read token, or with keys, of which this one needs layers = ["*"]:
     # authorization:
     #   credentials_file: /etc/prometheus/tilery-token

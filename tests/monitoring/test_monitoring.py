@@ -12,11 +12,12 @@ from pathlib import Path
 import pytest
 import requests
 import yaml
-from support import cases
+from support import cases, keys
 from support.programs import need
-from support.server import Server, wait_until
+from support.server import wait_until
 
 FOLDER = Path(__file__).parents[2] / "deploy/monitoring"
+MANUAL = FOLDER.parents[1] / "docs/monitoring.md"
 DASHBOARD = json.loads((FOLDER / "dashboard.json").read_text())
 RULES = yaml.safe_load((FOLDER / "alerts.yml").read_text())["groups"][0]["rules"]
 QUERIES = [
@@ -35,6 +36,7 @@ class Prometheus:
         configuration["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
         [job] = configuration["scrape_configs"]
         job["static_configs"] = [{"targets": [server.url.removeprefix("http://")]}]
+        job["authorization"] = {"credentials": keys.token_of("prometheus")}
         (folder / "prometheus.yml").write_text(yaml.safe_dump(configuration))
         shutil.copy(FOLDER / "alerts.yml", folder)
         flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=series"]
@@ -63,12 +65,18 @@ class Prometheus:
 @pytest.fixture
 def scraped(binary, tmp_path, write):
     need("prometheus")
-    server = Server(binary, tmp_path / "data", "--backend", "cpu")
+    settings = keys.settings(prometheus=(["*"], ["tiles"]))
+    server = keys.start_with_keys(binary, tmp_path, settings)
     prometheus = Prometheus(tmp_path, server)
     try:
         layer = server.upload(write(cases.bands(1)))
         prometheus.wait()
         wait_until(lambda: prometheus.values("up") == [1])
+        # A rate needs two scrapes of a series, and these begin with their first request.
+        server.get("/wms", request="GetCapabilities")
+        assert keys.ask_as(server, None, "GET", "/layers").status_code == 401
+        refusals = 'count_over_time(tilery_key_requests_total{status="401"}[5m]) > 1'
+        wait_until(lambda: prometheus.values(refusals))
         for rescale in ("0,100", "0,200", "0,200"):
             layer.tile(layer.centre_tile(), rescale=rescale)
         # A second layer, so that blocks are decoded between scrapes.
@@ -118,6 +126,12 @@ def test_every_query_is_answered_from_a_working_server(scraped):
     for selector in selectors:
         # A healthy server has no series of failures yet.
         assert prometheus.values(re.sub(r'status=~?"5..",?', "", selector)), selector
+    # No metric is left off the dashboard or out of the manual.
+    names = re.findall(r"^# TYPE tilery_(\w+)", server.get("/metrics").text, re.M)
+    graphed, manual = " ".join(query for _, query in QUERIES), MANUAL.read_text()
+    assert [name for name in names if f"tilery_{name}" not in graphed] == []
+    alerts = [rule["alert"] for rule in RULES]
+    assert [name for name in names + alerts if f"`{name}`" not in manual] == []
     groupings = re.findall(r"by \(([^)]*)\)", " ".join(expressions))
     assert set(", ".join(groupings).split(", ")) <= set(prometheus.ask("labels"))
 
