@@ -10,7 +10,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 HERE = Path(__file__).parent
@@ -27,11 +27,13 @@ class Server:
     process: "subprocess.Popen[bytes]"
     port: int
     template: str
+    # Sent with every request.
+    headers: dict[str, str] = field(default_factory=dict)
 
     def get(self, path: str, headers: dict[str, str] | None = None) -> bytes:
         """The body of a reply, which must be a 200."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
-        connection.request("GET", path, headers=headers or {})
+        connection.request("GET", path, headers=self.headers | (headers or {}))
         reply = connection.getresponse()
         body = reply.read()
         connection.close()

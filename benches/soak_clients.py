@@ -1,175 +1,121 @@
-"""The soak's readers, which check what they get, and its writer."""
+"""The soak's readers, which check what they get, and its writers."""
 
-import io
 import itertools
-import json
 import random
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
-import numpy as np
-import requests
-import shapely
-from PIL import Image
-from rasterio.io import MemoryFile
-from soak_layers import (
-    CELLS,
-    PIXEL,
-    SQUARE,
-    Pixels,
-    Slot,
-    Tile,
-    inset,
-    raster_file,
-    raster_values,
-    vector_file,
-    vector_values,
-)
-
-GREY = "rescale=0,255"
-BURN = f"{GREY}&merge=last&attribute"
-# The features of the first four rows of cells, in degrees.
-NORTH = "bbox=0,-0.0438,1,0"
+from soak_layers import SCENES, Tile
+from soak_readings import READINGS, Reading
+from soak_slots import ADMIN_TOKEN, PATIENCE, READER_TOKEN, Site, Slot
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A kind of request for a tile."""
-
-    kind: str
-    # `r` for a raster and `v` for a vector layer, for each that it reads.
-    takes: str
-    # With their ids as {0} and {1}, and the tile as {tile}.
-    address: str
-    # Its values from theirs, with 0 for none.
-    combine: Callable[..., Pixels] = lambda pixels: pixels
-
-
-READINGS = [
-    *[Reading("raster tiles", "r", f"/layers/{{0}}/{{tile}}.png?{GREY}")] * 5,
-    Reading("raster tiles", "r", "/layers/{0}/{tile}.tif"),
-    *[Reading("vector tiles", "v", f"/layers/{{0}}/{{tile}}.png?{BURN}=v")] * 3,
-    Reading(
-        "stack tiles",
-        "rv",
-        f"/layers/{{0}},{{1}}/{{tile}}.png?{BURN}=v",
-        lambda below, above: above + below * (above == 0),
-    ),
-    Reading(
-        "overlay tiles",
-        "rv",
-        f"/overlay/clip/{{0}}/{{1}}/{{tile}}.png?{GREY}",
-        lambda raster, shapes: raster * (shapes > 0),
-    ),
-    Reading(
-        "overlay tiles",
-        "vv",
-        f"/overlay/intersection/{{0}}/{{1}}/{{tile}}.png?{BURN}=v_1",
-        lambda left, right: left * (right > 0),
-    ),
-    # With a filter, the pieces are cut exactly.
-    Reading(
-        "overlay tiles",
-        "vv",
-        f"/overlay/intersection/{{0}}/{{1}}/{{tile}}.png?{BURN}=v_2&filter=v_1>100",
-        lambda left, right: right * (left > 100),
-    ),
-]
-
-
-def decoded(reply: requests.Response) -> Pixels:
-    if reply.headers["Content-Type"] == "image/png":
-        pixels = np.asarray(Image.open(io.BytesIO(reply.content)).convert("RGBA"))
-        return np.asarray(pixels[..., 0] * (pixels[..., 3] == 255), np.uint8)
-    with MemoryFile(reply.content) as memory, memory.open() as file:
-        return np.asarray(file.read(1), np.uint8)
-
-
-def is_intersection(reply: requests.Response, left: int, right: int) -> bool:
-    features = reply.json()["features"]
-    versions = {
-        (feature["properties"]["version_1"], feature["properties"]["version_2"])
-        for feature in features
-    }
-    pieces = shapely.from_geojson([json.dumps(feature["geometry"]) for feature in features])
-    degrees = (SQUARE - abs(inset(left) - inset(right))) * np.degrees(PIXEL / 6378137)
-    return (
-        len(features) == 4 * CELLS
-        and versions == {(left, right)}
-        and np.allclose(shapely.area(pieces), degrees**2, rtol=1e-3, atol=0)
-    )
-
-
-@dataclass
 class Client:
     """One connection, with its own seeded choices and its own counts."""
 
-    url: str
-    slots: Sequence[Slot]
-    chance: random.Random
-    done: Counter[str] = field(default_factory=Counter)
-    faults: list[str] = field(default_factory=list)
-    session: requests.Session = field(default_factory=requests.Session)
+    def __init__(self, site: Site, slots: Sequence[Slot], token: str, seed: float) -> None:
+        self.url, self.slots, self.session = site.url, slots, site.session(token)
+        self.chance = random.Random(seed)
+        self.done = Counter[str]()
+        self.faults: list[str] = []
 
-    def __post_init__(self) -> None:
-        self.session.trust_env = False
+
+class Reader(Client):
+    """It reads with a key that lacks one layer."""
+
+    def __init__(self, site: Site, slots: Sequence[Slot], seed: float) -> None:
+        super().__init__(site, slots, READER_TOKEN, seed)
+        roles = {slot.role for slot in slots}
+        self.readings = [reading for reading in READINGS if set(reading.roles.split()) <= roles]
 
     def read(self) -> None:
-        if self.chance.random() < 0.02:
-            address = f"/overlay/intersection/{{0}}/{{1}}/features.geojson?{NORTH}"
-            self.check("overlays as features", "vv", address, is_intersection)
-            return
-        reading, out = self.chance.choice(READINGS), self.chance.choice([0, 0, 0, 1, 2])
-        tile = Tile(out, self.chance.randrange(8 >> out), self.chance.randrange(8 >> out))
-        makers = [raster_values if kind == "r" else vector_values for kind in reading.takes]
+        if self.chance.random() < 0.01:
+            self.check_refusals()
+        weights = [reading.weight for reading in self.readings]
+        self.check(self.chance.choices(self.readings, weights)[0])
 
-        def is_right(reply: requests.Response, *versions: int) -> bool:
-            parts = (make(version, tile) for make, version in zip(makers, versions, strict=True))
-            return np.array_equal(decoded(reply), reading.combine(*parts))
+    def read_each(self) -> None:
+        """Makes every kind of request, which a short run might otherwise miss."""
+        self.check_refusals()
+        for reading in self.readings:
+            self.check(reading)
 
-        address = reading.address.replace("{tile}", tile.path())
-        self.check(reading.kind, reading.takes, address, is_right)
+    def check_refusals(self) -> None:
+        for name, token, status in [("hidden", READER_TOKEN, 404), ("soak-first", "wrong", 401)]:
+            path = f"/layers/{name}/{Tile(0, 0, 0).path()}.png"
+            headers = {"Authorization": f"Bearer {token}"}
+            reply = self.session.get(self.url + path, headers=headers, timeout=PATIENCE)
+            if reply.status_code == status:
+                self.done["refusals of keys"] += 1
+            else:
+                self.faults.append(f"{path}: {reply.status_code}, and not {status}")
 
-    def check(self, kind: str, takes: str, address: str, is_right: Callable[..., bool]) -> None:
+    def check(self, reading: Reading) -> None:
         """The answer must be right for versions that were current while it was awaited."""
         slots: list[Slot] = []
-        for letter in takes:
-            suited = [slot for slot in self.slots if slot.is_raster == (letter == "r")]
-            slots.append(self.chance.choice([slot for slot in suited if slot not in slots]))
+        for role in reading.roles.split():
+            suited = [slot for slot in self.slots if slot.role == role and slot not in slots]
+            slots.append(self.chance.choice(suited))
+        out = self.chance.choice(reading.outs)
+        tile = Tile(out, self.chance.randrange(8 >> out), self.chance.randrange(8 >> out))
         began = [(slot, slot.answered) for slot in slots]
-        path = address.format(*(slot.name(since) for slot, since in began))
-        reply = self.session.get(self.url + path, timeout=120)
+        names = [slot.name(since) for slot, since in began]
+        path = reading.address.format(*names, tile=tile.path(), bbox=tile.bbox())
+        reply = self.session.get(self.url + path, timeout=PATIENCE)
         possible = list(itertools.product(*(slot.versions(since) for slot, since in began)))
-        if reply.status_code == 404 and any(None in versions for versions in possible):
+        whole = [versions for versions in possible if None not in versions]
+        is_unknown = reply.status_code == 404 or (not reply.ok and "LayerNotDefined" in reply.text)
+        is_changing = len(possible) > 1 and any(slot.is_in_place for slot in slots)
+        if reply.ok and any(reading.is_right(reply, tile, *versions) for versions in whole):
+            self.done[reading.kind] += 1
+        elif is_unknown and whole != possible:
             self.done["reads of deleted layers"] += 1
-        elif reply.ok and any(
-            is_right(reply, *candidate) for candidate in possible if None not in candidate
-        ):
-            self.done[kind] += 1
+        elif reply.status_code == 422 and is_changing:
+            self.done["reads of changing files"] += 1
         else:
             detail = "wrong content" if reply.ok else reply.text
             self.faults.append(f"{path} of {possible}: {reply.status_code} {detail}")
 
+
+class Writer(Client):
+    """No other writer changes its slots."""
+
+    def __init__(self, site: Site, slots: Sequence[Slot], seed: float) -> None:
+        super().__init__(site, slots, ADMIN_TOKEN, seed)
+        self.ids = itertools.count()
+        # Slots start far apart, so that one's pixels are not another's.
+        self.latest = [0 if slot.history else 37 * index for index, slot in enumerate(slots)]
+        for index, slot in enumerate(slots):
+            if not slot.history:
+                self.advance(index)
+
     def write(self) -> None:
-        """Only one client does this."""
-        deleted = [slot for slot in self.slots if slot.history[-1][1] is None]
-        slot = self.chance.choice(deleted or self.slots)
-        if not deleted and self.chance.random() < 0.25:
-            self.send(slot, slot.name(-1), None)
+        deleted = [index for index, slot in enumerate(self.slots) if slot.history[-1][1] is None]
+        index = self.chance.choice(deleted or range(len(self.slots)))
+        slot = self.slots[index]
+        if not deleted and not slot.keeps_id and self.chance.random() < 0.25:
+            self.send(slot, slot.name(-1), None, "deletes")
         else:
-            self.upload(slot)
+            self.advance(index)
 
-    def upload(self, slot: Slot) -> None:
-        version = sum(len(other.history) for other in self.slots)
-        is_new = not slot.history or slot.history[-1][1] is None
-        self.send(slot, f"layer{version}" if is_new else slot.name(-1), version)
+    def advance(self, index: int) -> None:
+        """Gives a slot a version whose pixels differ from those of its last."""
+        slot = self.slots[index]
+        self.latest[index] += self.chance.randrange(1, SCENES) if slot.history else 0
+        if slot.history and slot.history[-1][1] is not None:
+            self.send(slot, slot.name(-1), self.latest[index], "replacements")
+        else:
+            name = f"soak-{slot.role}" + ("" if slot.keeps_id else str(next(self.ids)))
+            self.send(slot, name, self.latest[index], "new layers")
 
-    def send(self, slot: Slot, name: str, version: int | None) -> None:
-        make = raster_file if slot.is_raster else vector_file
-        method, body = ("DELETE", None) if version is None else ("PUT", make(version))
+    def delete_all(self) -> None:
+        """Deletes what is made of layers before those."""
+        for slot in reversed(self.slots):
+            if slot.history[-1][1] is not None:
+                self.send(slot, slot.name(-1), None, "deletes")
+
+    def send(self, slot: Slot, name: str, version: int | None, kind: str) -> None:
         slot.history.append((name, version))
-        reply = self.session.request(method, f"{self.url}/layers/{name}", data=body, timeout=120)
-        reply.raise_for_status()
+        slot.change(self.session, name, version)
         slot.answered += 1
-        self.done[{200: "replacements", 201: "uploads", 204: "deletes"}[reply.status_code]] += 1
+        self.done["changes in place" if slot.is_in_place else kind] += 1
