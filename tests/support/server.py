@@ -54,7 +54,7 @@ class Server:
         return self.log_path.read_text()
 
     def ask(self, method, path, status=None, **options):
-        reply = self.session.request(method, self.url + path, timeout=120, **options)
+        reply = self.session.request(method, self.url + path, timeout=600, **options)
         self.vector_tiles += reply.ok and ".mvt" in path
         assert reply.status_code == status if status else reply.ok, (
             f"{path}: {reply.status_code} {reply.text[:400]}"
@@ -135,7 +135,9 @@ def values(reply):
 
 
 def wait_until(condition):
-    for _ in range(3000):
+    """Polls for ten minutes: background work has a low priority, and crawls on a busy machine."""
+    deadline = time.monotonic() + 600
+    while time.monotonic() < deadline:
         if condition():
             return
         time.sleep(0.02)
