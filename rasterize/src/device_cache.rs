@@ -11,7 +11,7 @@ const ALIGNMENT: usize = 16;
 
 /// The cache key of a set of columns that never change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct CacheId(u64);
+pub(crate) struct CacheId(pub(crate) u64);
 
 impl CacheId {
     pub(crate) fn new() -> Self {

@@ -78,6 +78,11 @@ impl Geometry {
         (self.polygon_size / drawing.full_outline_pixels()).into()
     }
 
+    /// A number that no other geometry of this process has.
+    pub fn id(&self) -> u64 {
+        self.full.id.0
+    }
+
     /// The memory used, in bytes.
     pub fn bytes(&self) -> usize {
         let levels = self.levels.iter().map(|(_, level)| level.bytes()).sum::<usize>();

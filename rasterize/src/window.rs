@@ -79,16 +79,13 @@ impl Cell {
     /// The indices within the cell of the grid's columns from `first` up to `end`.
     #[inline(always)]
     pub(crate) fn columns(&self, first: f64, end: f64) -> Range<usize> {
-        let index =
-            |column: f64| (clamped(column, self.left, self.right) - self.left) as i32 as usize;
-        index(first)..index(end)
+        index_within(first, self.left, self.right)..index_within(end, self.left, self.right)
     }
 
     /// The indices within the cell of the grid's rows from `first` up to `end`.
     #[inline(always)]
     pub(crate) fn rows(&self, first: f64, end: f64) -> Range<usize> {
-        let index = |row: f64| (clamped(row, self.top, self.bottom) - self.top) as i32 as usize;
-        index(first)..index(end)
+        index_within(first, self.top, self.bottom)..index_within(end, self.top, self.bottom)
     }
 
     #[inline(always)]
@@ -107,6 +104,14 @@ impl Cell {
             bottom: larger(self.bottom, other.bottom),
         }
     }
+}
+
+/// The index of a row or a column among those from `start` to `end`, or of the nearest of those.
+#[inline(always)]
+fn index_within(position: f64, start: f64, end: f64) -> usize {
+    // Adding this leaves a whole number in the low bits, which takes a fraction of a checked cast's time.
+    const SHIFT: f64 = (3_u64 << 51) as f64;
+    (clamped(position, start, end) - start + SHIFT).to_bits() as u32 as usize
 }
 
 /// What a rasterizer does with a feature's edges, in pixels.

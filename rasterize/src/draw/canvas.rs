@@ -1,46 +1,89 @@
 //! The pixels of one part of an image while features are drawn into it. `draw.cu` is the twin.
+//!
+//! Most of a map is empty or inside a polygon. Such groups of pixels share one accumulator, which is
+//! composited once for each feature, and a group gets its own only when an edge comes near it.
 
+use std::ops::Range;
+
+use fearless_simd::Simd;
 use tilery_buffer::{RasterBuffer, grow, pack_triples};
 
-use super::coverage::{Coverage, FAR};
-use super::symbol::{Accumulator, GROUP, OPAQUE, Shader, Symbol};
+use super::coverage::Coverage;
+use super::fill::CrossingQueue;
+use super::planes::{CoverageSink, Group, Planes};
+use super::symbol::{Accumulator, GROUP, Shader, Symbol};
 use crate::plan::{PART_SIDE, Part};
 use crate::window::{Cell, Window};
 
 /// A feature of up to this many groups of pixels is first tested for being hidden.
 const FEW_GROUPS: usize = 128;
+/// The accumulators before this index are the shared ones. The first is empty.
+const MAX_SHARED: usize = 1024;
+
+/// The shared accumulator that another becomes when a symbol covers it with an area.
+#[derive(Clone, Copy, Debug, Default)]
+struct Successor {
+    /// The number of the symbol, counted from 1 in the order of drawing, and the area.
+    after: (u64, i32),
+    slot: u32,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Buffers {
-    pixels: Vec<Accumulator>,
-    /// The area and distance planes, both clear between features.
-    areas: Vec<i32>,
-    nearest: Vec<f32>,
+    slots: Vec<u32>,
+    accumulators: Vec<Accumulator>,
+    successors: Vec<Successor>,
+    /// The finished pixels of each accumulator.
+    words: Vec<[u32; GROUP]>,
+    planes: Planes,
+    crossings: Box<CrossingQueue>,
 }
 
 pub(super) struct Canvas<'a> {
     cell: Cell,
-    /// The groups of pixels in a row.
-    groups: usize,
-    pixels: &'a mut [Accumulator],
-    areas: &'a mut [i32],
-    nearest: &'a mut [f32],
+    pixels: Pixels<'a>,
+    words: &'a mut Vec<[u32; GROUP]>,
+    planes: &'a mut Planes,
+    crossings: &'a mut CrossingQueue,
+}
+
+struct Pixels<'a> {
+    /// The groups in a row.
+    across: usize,
+    /// The index of each group's accumulator.
+    slots: &'a mut [u32],
+    accumulators: &'a mut [Accumulator],
+    /// The end of the accumulators that groups own.
+    owned_end: usize,
+    /// One for each shared accumulator that is in use.
+    successors: &'a mut Vec<Successor>,
+    symbols_drawn: u64,
 }
 
 impl<'a> Canvas<'a> {
     pub(super) fn new(window: &Window, buffers: &'a mut Buffers) -> Self {
-        let cell = window.cell();
-        let groups = cell.width().div_ceil(GROUP);
-        let pixels = grow(&mut buffers.pixels, groups * cell.height());
-        pixels.fill(Accumulator::default());
-        let areas = grow(&mut buffers.areas, pixels.len() * GROUP);
-        buffers.nearest.resize(buffers.nearest.len().max(areas.len()), FAR);
-        Self { cell, groups, pixels, areas, nearest: &mut buffers.nearest }
+        let (cell, Buffers { slots, accumulators, successors, words, planes, crossings }) =
+            (window.cell(), buffers);
+        let across = cell.width().div_ceil(GROUP);
+        let slots = grow(slots, across * cell.height());
+        slots.fill(0);
+        let accumulators = grow(accumulators, MAX_SHARED + slots.len());
+        successors.clear();
+        successors.push(Successor::default());
+        let pixels = Pixels {
+            across,
+            slots,
+            accumulators,
+            owned_end: MAX_SHARED,
+            successors,
+            symbols_drawn: 0,
+        };
+        Self { cell, pixels, words, planes, crossings }
     }
 
     #[inline(always)]
     fn first_group(&self, cell: &Cell) -> usize {
-        (cell.top - self.cell.top) as usize * self.groups
+        (cell.top - self.cell.top) as usize * self.pixels.across
             + (cell.left - self.cell.left) as usize / GROUP
     }
 
@@ -48,44 +91,122 @@ impl<'a> Canvas<'a> {
     #[inline(always)]
     pub(super) fn unless_hidden(&self, cell: &Cell) -> Option<Cell> {
         let cell = align_to_groups(cell, &self.cell);
-        let (under, across) = (&self.pixels[self.first_group(&cell)..], cell.width() / GROUP);
-        let is_hidden = across * cell.height() <= FEW_GROUPS
-            && is_opaque(under, self.groups, (across, cell.height()));
+        let (across, down) = (cell.width() / GROUP, cell.height());
+        let is_hidden = across * down <= FEW_GROUPS
+            && self.pixels.is_opaque(self.first_group(&cell), (across, down));
         (!is_hidden).then_some(cell)
     }
 
     /// Draws a symbol under what is there, in a cell from [`Self::unless_hidden`]. `trace` adds its edges.
     #[inline(always)]
-    pub(super) fn draw(
+    pub(super) fn draw<S: Simd>(
         &mut self,
+        simd: S,
         (cell, symbol, feature_colour): (&Cell, &Symbol, Option<u32>),
-        trace: impl FnOnce(&mut Coverage<'_>),
+        trace: impl FnOnce(&mut Coverage<'_, S>),
     ) {
-        let (first, groups) = (self.first_group(cell), self.groups);
-        let mut coverage = Coverage::new(*cell, symbol, self.areas, self.nearest);
+        let (first, shader) = (self.first_group(cell), Shader::new(symbol, feature_colour));
+        let mut coverage = Coverage::new(simd, (*cell, symbol), (self.planes, self.crossings));
         trace(&mut coverage);
-        let (shader, under) = (Shader::new(symbol, feature_colour), &mut self.pixels[first..]);
-        coverage.drain(
-            #[inline(always)]
-            |row, group, areas, nearest| {
-                shader.composite_under(&mut under[row * groups + group], areas, nearest);
-            },
-        );
+        self.pixels.symbols_drawn += 1;
+        coverage.drain(&mut Compositor { pixels: &mut self.pixels, first, shader });
     }
 
     #[inline(always)]
-    pub(super) fn finish(&self, opacity: f32, part: &Part, image: &mut RasterBuffer) {
+    pub(super) fn finish(&mut self, opacity: f32, part: &Part, image: &mut RasterBuffer) {
+        let (pixels, finished) = (&self.pixels, grow(self.words, self.pixels.owned_end));
+        for used in [0..pixels.successors.len(), MAX_SHARED..pixels.owned_end] {
+            for (words, group) in finished[used.clone()].iter_mut().zip(&pixels.accumulators[used])
+            {
+                *words = group.words(opacity);
+            }
+        }
         let (width, stride) = (part.window.size[0] as usize, image.shape().width as usize);
         let (values, alpha) = image.parts_mut::<u8>();
         let mut words = [[0; GROUP]; PART_SIDE as usize / GROUP];
-        for (row, groups) in self.pixels.chunks_exact(self.groups).enumerate() {
-            for (words, group) in words.iter_mut().zip(groups) {
-                *words = group.to_words(opacity);
+        for (row, slots) in pixels.slots.chunks_exact(pixels.across).enumerate() {
+            for (words, &slot) in words.iter_mut().zip(slots) {
+                *words = finished[slot as usize];
             }
             let (start, words) = (part.first_pixel + row * stride, words.as_flattened());
             pack_triples(words, &mut values.as_chunks_mut().0[start..][..width]);
             for (alpha, word) in alpha[start..][..width].iter_mut().zip(words) {
                 *alpha = (word >> 24) as u8;
+            }
+        }
+    }
+}
+
+impl Pixels<'_> {
+    /// Whether a rectangle of groups is opaque, given its first group and its size.
+    #[inline(always)]
+    fn is_opaque(&self, first: usize, (across, down): (usize, usize)) -> bool {
+        let rows = self.slots[first..].chunks(self.across).take(down);
+        let mut slots = rows.flat_map(|row| &row[..across]);
+        slots.all(|&slot| self.accumulators[slot as usize].is_opaque())
+    }
+
+    /// A group's own accumulator, which is first copied if it is shared.
+    #[inline(always)]
+    fn owned(&mut self, group: usize) -> &mut Accumulator {
+        let slot = self.slots[group] as usize;
+        let is_shared = slot < MAX_SHARED;
+        // Copying one onto itself costs less than a branch that cannot be predicted.
+        let own = if is_shared { self.owned_end } else { slot };
+        self.owned_end += usize::from(is_shared);
+        (self.slots[group], self.accumulators[own]) = (own as u32, self.accumulators[slot]);
+        &mut self.accumulators[own]
+    }
+
+    /// The shared accumulator that another becomes when the current symbol covers it with an area.
+    /// `None` if it is not shared, or no more can be.
+    #[inline(always)]
+    fn successor(&mut self, slot: u32, area: i32, shader: &Shader) -> Option<u32> {
+        let (after, next) = ((self.symbols_drawn, area), self.successors.len());
+        let known = *self.successors.get(slot as usize)?;
+        if known.after == after {
+            return Some(known.slot);
+        } else if self.accumulators[slot as usize].is_opaque() {
+            return Some(slot);
+        } else if next == MAX_SHARED {
+            return None;
+        }
+        self.accumulators[next] = self.accumulators[slot as usize];
+        shader.composite_under(&mut self.accumulators[next], &Group::uniform(area));
+        self.successors[slot as usize] = Successor { after, slot: next as u32 };
+        self.successors.push(Successor::default());
+        Some(next as u32)
+    }
+}
+
+/// Composites one symbol's coverage under the pixels.
+struct Compositor<'a, 'b> {
+    pixels: &'a mut Pixels<'b>,
+    /// The first group of the feature's cell.
+    first: usize,
+    shader: Shader,
+}
+
+impl CoverageSink for Compositor<'_, '_> {
+    #[inline(always)]
+    fn group(&mut self, row: usize, index: usize, group: &Group) {
+        let at = self.first + row * self.pixels.across + index;
+        self.shader.composite_under(self.pixels.owned(at), group);
+    }
+
+    #[inline(always)]
+    fn span(&mut self, row: usize, groups: Range<usize>, area: i32) {
+        let first = self.first + row * self.pixels.across;
+        let (mut at, end) = (first + groups.start, first + groups.end);
+        while at < end {
+            let slot = self.pixels.slots[at];
+            let Some(successor) = self.pixels.successor(slot, area, &self.shader) else {
+                self.shader.composite_under(self.pixels.owned(at), &Group::uniform(area));
+                at += 1;
+                continue;
+            };
+            for alike in self.pixels.slots[at..end].iter_mut().take_while(|other| **other == slot) {
+                (*alike, at) = (successor, at + 1);
             }
         }
     }
@@ -100,10 +221,4 @@ fn align_to_groups(cell: &Cell, window_cell: &Cell) -> Cell {
         right: window_cell.left + columns.end.next_multiple_of(GROUP) as f64,
         ..*cell
     }
-}
-
-#[inline(always)]
-fn is_opaque(pixels: &[Accumulator], stride: usize, (across, down): (usize, usize)) -> bool {
-    let mut groups = pixels.chunks(stride).take(down).flat_map(|row| &row[..across]);
-    groups.all(|group| group.alpha.iter().fold(true, |all, &alpha| all & (alpha >= OPAQUE)))
 }

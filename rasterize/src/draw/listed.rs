@@ -1,6 +1,7 @@
 //! Draws a list of features, each with its own colours, sizes and dashes. `draw.cu` is the twin.
 
-use tilery_buffer::{RasterBuffer, vectorised};
+use fearless_simd::{Level, Simd, dispatch};
+use tilery_buffer::RasterBuffer;
 use tilery_gpu::{Batch, DevicePtr, GpuError, shared_struct};
 use tilery_vector::Dimension;
 
@@ -178,33 +179,42 @@ impl Listed {
         buffers: &mut Buffers,
         image: &mut RasterBuffer,
     ) {
-        let lengths = self.lengths(outlines).map_or(&[][..], |(_, lengths)| lengths);
         let mut canvas = Canvas::new(&part.window, buffers);
-        vectorised(
-            #[inline(always)]
-            || {
-                for listed in symbols.iter().rev() {
-                    let (window, symbol) = (listed.window(&part.window), &listed.symbol);
-                    let paths = (listed.feature as usize, symbol.dimension);
-                    let Some((cell, _)) = window.locate(outlines, paths.0) else { continue };
-                    let Some(cell) = canvas.unless_hidden(&cell) else { continue };
-                    canvas.draw(
-                        (&cell, symbol, None),
-                        #[inline(always)]
-                        |coverage| match self.patterns.get(listed.pattern as usize) {
-                            None => window.trace(outlines, paths, &cell, coverage),
-                            Some(pattern) => {
-                                let lengths = (lengths, self.length_scale);
-                                let mut patterned =
-                                    PatternedCoverage::new(coverage, (symbol, pattern), lengths);
-                                window.trace(outlines, paths, &cell, &mut patterned);
-                            }
-                        },
-                    );
-                }
-                canvas.finish(self.opacity, part, image);
-            },
-        );
+        dispatch!(Level::new(), simd => {
+            self.draw(simd, outlines, (part, symbols), &mut canvas);
+            canvas.finish(self.opacity, part, image);
+        });
+    }
+
+    #[inline(always)]
+    fn draw(
+        &self,
+        simd: impl Simd,
+        outlines: &Outlines,
+        (part, symbols): (&Part, &[ListedSymbol]),
+        canvas: &mut Canvas<'_>,
+    ) {
+        let lengths = self.lengths(outlines).map_or(&[][..], |(_, lengths)| lengths);
+        for listed in symbols.iter().rev() {
+            let (window, symbol) = (listed.window(&part.window), &listed.symbol);
+            let paths = (listed.feature as usize, symbol.dimension);
+            let Some((cell, _)) = window.locate(outlines, paths.0) else { continue };
+            let Some(cell) = canvas.unless_hidden(&cell) else { continue };
+            canvas.draw(
+                simd,
+                (&cell, symbol, None),
+                #[inline(always)]
+                |coverage| match self.patterns.get(listed.pattern as usize) {
+                    None => window.trace(outlines, paths, &cell, coverage),
+                    Some(pattern) => {
+                        let lengths = (lengths, self.length_scale);
+                        let mut patterned =
+                            PatternedCoverage::new(coverage, (symbol, pattern), lengths);
+                        window.trace(outlines, paths, &cell, &mut patterned);
+                    }
+                },
+            );
+        }
     }
 
     pub(crate) fn job(

@@ -5,13 +5,16 @@
 
 mod canvas;
 mod coverage;
+mod fill;
 mod listed;
 mod pattern;
+mod planes;
 mod symbol;
 
 use std::sync::Arc;
 
-use tilery_buffer::{RasterBuffer, vectorised};
+use fearless_simd::{Level, Simd, dispatch};
+use tilery_buffer::RasterBuffer;
 use tilery_gpu::{DevicePtr, shared_struct};
 
 pub(crate) use self::canvas::Buffers;
@@ -172,37 +175,31 @@ impl Drawing {
         buffers: &mut Buffers,
         image: &mut RasterBuffer,
     ) {
+        let mut canvas = Canvas::new(&part.window, buffers);
+        dispatch!(Level::new(), simd => {
+            self.draw(simd, outlines, part, &mut canvas);
+            canvas.finish(self.opacity, part, image);
+        });
+    }
+
+    #[inline(always)]
+    fn draw(&self, simd: impl Simd, outlines: &Outlines, part: &Part, canvas: &mut Canvas<'_>) {
         let (window, symbols, colours) = (&part.window, self.symbols(), self.colours.as_deref());
-        let mut canvas = Canvas::new(window, buffers);
-        vectorised(
-            #[inline(always)]
-            || {
-                for feature in (0..part.count(outlines)).rev().map(|index| part.feature(index)) {
-                    let word = colours.map_or(1, |colours| colours.words[feature]);
-                    let located = window.locate(outlines, feature).filter(|_| word != 0);
-                    let Some((cell, dimensions)) = located else { continue };
-                    let Some(cell) = canvas.unless_hidden(&cell) else { continue };
-                    let feature_colour =
-                        colours.is_some_and(|colours| colours.are_used).then_some(word);
-                    for symbol in symbols.iter().filter(|symbol| symbol.dimension & dimensions != 0)
-                    {
-                        canvas.draw(
-                            (&cell, symbol, feature_colour),
-                            #[inline(always)]
-                            |coverage| {
-                                window.trace(
-                                    outlines,
-                                    (feature, symbol.dimension),
-                                    &cell,
-                                    coverage,
-                                );
-                            },
-                        );
-                    }
-                }
-                canvas.finish(self.opacity, part, image);
-            },
-        );
+        for feature in (0..part.count(outlines)).rev().map(|index| part.feature(index)) {
+            let word = colours.map_or(1, |colours| colours.words[feature]);
+            let located = window.locate(outlines, feature).filter(|_| word != 0);
+            let Some((cell, dimensions)) = located else { continue };
+            let Some(cell) = canvas.unless_hidden(&cell) else { continue };
+            let feature_colour = colours.is_some_and(|colours| colours.are_used).then_some(word);
+            for symbol in symbols.iter().filter(|symbol| symbol.dimension & dimensions != 0) {
+                canvas.draw(
+                    simd,
+                    (&cell, symbol, feature_colour),
+                    #[inline(always)]
+                    |coverage| window.trace(outlines, (feature, symbol.dimension), &cell, coverage),
+                );
+            }
+        }
     }
 
     pub(crate) fn job(&self, scene: &Scene, colours: DevicePtr) -> DrawJob {

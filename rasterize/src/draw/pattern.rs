@@ -3,10 +3,11 @@
 //! A pixel in a gap, or beyond a cap, is given a distance from the line that puts it outside the stroke.
 //! Dashes are measured from the start of the whole path, so they continue from tile to tile.
 
+use fearless_simd::Simd;
 use tilery_gpu::shared_struct;
 use tilery_vector::Point;
 
-use super::coverage::{Coverage, squared_distance};
+use super::coverage::Coverage;
 use super::symbol::Symbol;
 use crate::outlines::{LINES, Path};
 use crate::window::{EdgeSink, clamped, larger, smaller};
@@ -139,18 +140,25 @@ impl Stroke<'_> {
     }
 }
 
+/// The squared distance from `offset` to the point at a fraction of an edge.
+#[inline(always)]
+fn squared_distance([x, y]: Point, [dx, dy]: Point, along: f64) -> f64 {
+    let (x, y) = (x - along * dx, y - along * dy);
+    x * x + y * y
+}
+
 /// The coverage of a stroke that has dashes, or caps that are not round.
-pub(super) struct PatternedCoverage<'a, 'b> {
-    coverage: &'a mut Coverage<'b>,
+pub(super) struct PatternedCoverage<'a, 'b, S> {
+    coverage: &'a mut Coverage<'b, S>,
     stroke: Stroke<'a>,
     /// Each point's distance along its path, and the pixels in a unit of that.
     lengths: (&'a [f64], f64),
 }
 
-impl<'a, 'b> PatternedCoverage<'a, 'b> {
+impl<'a, 'b, S> PatternedCoverage<'a, 'b, S> {
     #[inline(always)]
     pub(super) fn new(
-        coverage: &'a mut Coverage<'b>,
+        coverage: &'a mut Coverage<'b, S>,
         (symbol, pattern): (&Symbol, &'a Pattern),
         lengths: (&'a [f64], f64),
     ) -> Self {
@@ -160,7 +168,7 @@ impl<'a, 'b> PatternedCoverage<'a, 'b> {
     }
 }
 
-impl EdgeSink for PatternedCoverage<'_, '_> {
+impl<S: Simd> EdgeSink for PatternedCoverage<'_, '_, S> {
     #[inline(always)]
     fn start_path(&mut self, path: &Path) {
         self.coverage.start_path(path);

@@ -3,7 +3,8 @@
 
 use tilery_gpu::shared_struct;
 
-use super::coverage::FULL_AREA;
+use super::fill::FULL_AREA;
+use super::planes::Group;
 use crate::outlines::{AREAS, LINES, POINTS};
 use crate::window::{clamped, larger, smaller};
 
@@ -12,7 +13,7 @@ pub(super) type Rgba = [u8; 4];
 /// Pixels that the CPU takes together.
 pub(super) const GROUP: usize = 8;
 /// A pixel with this alpha counts as opaque.
-pub(super) const OPAQUE: f32 = 0.999;
+const OPAQUE: f32 = 0.999;
 /// Stands in for a divisor of zero, whose dividend is zero too.
 const TINY: f32 = 1e-20;
 
@@ -51,15 +52,21 @@ impl Symbol {
 pub(super) struct Accumulator {
     /// Premultiplied red, green and blue.
     colour: [[f32; GROUP]; 3],
-    pub(super) alpha: [f32; GROUP],
+    alpha: [f32; GROUP],
     /// The fraction of the pixel that anything covers, however translucent.
     taken: [f32; GROUP],
 }
 
 impl Accumulator {
+    /// Whether nothing that is drawn under these pixels can show.
+    #[inline(always)]
+    pub(super) fn is_opaque(&self) -> bool {
+        self.alpha.iter().fold(true, |all, &alpha| all & (alpha >= OPAQUE))
+    }
+
     /// Each pixel's red, green, blue and alpha, from the lowest byte up.
     #[inline(always)]
-    pub(super) fn to_words(self, opacity: f32) -> [u32; GROUP] {
+    pub(super) fn words(&self, opacity: f32) -> [u32; GROUP] {
         // SAFETY: the value is from 0 to 255, never NaN. The checked cast does not vectorise.
         let byte =
             |level: f32| unsafe { clamped(level + 0.5, 0.0, 255.0).to_int_unchecked::<i32>() }
@@ -97,7 +104,7 @@ impl Shader {
         Self { symbol: *symbol, fill: premultiplied(fill), stroke: premultiplied(stroke) }
     }
 
-    /// Composites the feature under `pixels`. `nearest` holds squared distances to its edges.
+    /// Composites the feature under `pixels`.
     ///
     /// A polygon first takes the part of a pixel that is still empty, since it shares its borders
     /// with its neighbours. Ordinary blending would let the background through along each border.
@@ -105,8 +112,7 @@ impl Shader {
     pub(super) fn composite_under(
         &self,
         pixels: &mut Accumulator,
-        areas: &[i32; GROUP],
-        nearest: &[f32; GROUP],
+        Group { areas, nearest }: &Group,
     ) {
         let Symbol { dimension, half_width, radius, .. } = self.symbol;
         let (has_fill, has_stroke) = (self.fill[3] > 0.0, self.stroke[3] > 0.0);
