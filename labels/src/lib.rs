@@ -13,6 +13,8 @@ mod style;
 mod text;
 
 pub use icon::IconImage;
-pub use place::{Candidates, Cell, Gatherer, LabelGrid, Nearby, PlacedCell, PlacedLabel};
+pub use place::{
+    Candidates, Cell, Gatherer, KeptLayer, LabelGrid, Nearby, PlacedCell, PlacedLabel,
+};
 pub use style::{Anchor, Icon, Justify, Label, Placement};
 pub use text::{TextLine, fonts_identity, has_font, use_fonts};

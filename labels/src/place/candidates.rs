@@ -1,21 +1,22 @@
 //! Finds where a layer's labels could go in one cell, and keeps only the few that have a chance.
 
 use std::cmp::Reverse;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use tilery_geo::Bounds;
 use tilery_vector::{PathKind, Point, Shapes};
 
 use super::grid::{Cell, LabelGrid};
-use super::interior::Polygon;
+use super::interior::Interior;
 use super::join::{Piece, Pieces};
-use super::layout::Layout;
+use super::laid_out::{KeptLayer, LaidOut};
 use super::track::{Track, length};
 use crate::{Label, Placement};
 
 /// The side in pixels of the squares that candidates are thinned in, and how many each keeps: where
 /// labels collide, and where they may overlap.
-const THINNING: [(f64, usize); 2] = [(16.0, 2), (4.0, 1)];
+const THINNING: [(f64, usize); 2] = [(16.0, MAX_IN_SQUARE), (4.0, 1)];
+const MAX_IN_SQUARE: usize = 2;
 /// The pixels between labels along a line, unless a style says.
 const SPACING: f64 = 320.0;
 const MIN_SPACING: f64 = 16.0;
@@ -27,8 +28,6 @@ const REPEAT_FRACTION: f64 = 0.7;
 const MIN_LENGTH: f64 = 8.0;
 /// A line is looked for in up to this many copies of the world.
 const MAX_COPIES: usize = 8;
-/// About the bytes of a candidate's layout.
-const LAYOUT_BYTES: usize = 512;
 
 /// Orders a layer's candidates. The least is placed first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,14 +60,11 @@ pub(super) struct LineSite {
 }
 
 /// A label at one place where it could go.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Candidate {
     pub(super) rank: Rank,
     pub(super) anchor: Point,
-    pub(super) label: Arc<Label>,
-    pub(super) line: Option<LineSite>,
-    /// Made only if the anchor is free when the candidate's turn comes.
-    pub(super) layout: OnceLock<Layout>,
+    pub(super) laid_out: Arc<LaidOut>,
 }
 
 impl Candidate {
@@ -76,23 +72,20 @@ impl Candidate {
     pub(super) fn repeats(&self, other: &Self, offset: [f32; 2]) -> bool {
         let is_near = |line: &LineSite| offset[0].hypot(offset[1]) < line.repeat_distance;
         let is_same_feature = self.rank.position == other.rank.position;
-        self.line.as_ref().is_some_and(is_near)
-            && self.label.text == other.label.text
-            && (is_same_feature || !self.label.text.is_empty())
+        let LaidOut { label, line, .. } = &*self.laid_out;
+        line.as_ref().is_some_and(is_near)
+            && label.text == other.laid_out.label.text
+            && (is_same_feature || !label.text.is_empty())
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let track = self
-            .line
-            .as_ref()
-            .map_or(0, |line| line.track.bytes() / Arc::strong_count(&line.track));
-        size_of::<(Self, Label)>() + LAYOUT_BYTES + self.label.text.len() + track
+        size_of::<Self>() + self.laid_out.bytes()
     }
 }
 
-/// One layer's candidates in one cell.
+/// One layer's candidates in one cell, in order of rank.
 #[derive(Debug, Default)]
-pub struct Candidates(pub(super) Vec<Arc<Candidate>>);
+pub struct Candidates(pub(super) Vec<Candidate>);
 
 impl Candidates {
     /// The number of candidates.
@@ -102,14 +95,14 @@ impl Candidates {
 
     /// About the memory that they hold, in bytes.
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|candidate| candidate.bytes()).sum()
+        self.0.iter().map(Candidate::bytes).sum()
     }
 }
 
 /// A feature that is being added, and its label once a site has needed that.
 struct Subject<F> {
     rank: Rank,
-    label: std::cell::LazyCell<Option<Arc<Label>>, F>,
+    label: std::cell::LazyCell<Option<Arc<LaidOut>>, F>,
 }
 
 /// Collects a layer's candidates in one cell, in memory that does not grow with the number of features.
@@ -123,7 +116,7 @@ pub struct Gatherer {
     placement: Placement,
     thinning: (f64, usize),
     /// The best candidates in each square, in order.
-    squares: foldhash::HashMap<[i32; 2], Vec<Candidate>>,
+    squares: foldhash::HashMap<[i32; 2], [Option<Candidate>; MAX_IN_SQUARE]>,
     pieces: Pieces,
 }
 
@@ -143,14 +136,15 @@ impl Gatherer {
     pub fn add(
         &mut self,
         (shapes, feature): (&Shapes, usize),
+        kept: Option<KeptLayer>,
         (priority, position): (f64, u64),
         label: impl FnOnce() -> Option<Label>,
     ) {
         let (priority, size) = (Reverse(sortable(priority)), Reverse(0));
-        let is_shown = |label: &Label| label.icon.is_some() || !label.text.trim().is_empty();
+        let (key, geometry) = (kept.map(|kept| (kept, feature)), kept.map(|kept| kept.geometry));
         let subject = Subject {
             rank: Rank { priority, size, position, detour: 0, site: [0; 2] },
-            label: std::cell::LazyCell::new(|| label().filter(is_shown).map(Arc::new)),
+            label: std::cell::LazyCell::new(|| LaidOut::of_feature(key, label)),
         };
         let (paths, pixel) = (shapes.paths(feature), self.grid.pixel());
         let of_kind = |wanted: PathKind| {
@@ -160,8 +154,8 @@ impl Gatherer {
         match self.placement {
             Placement::Line { .. } => lines.for_each(|line| self.add_piece(&subject, line)),
             Placement::LineCentre => lines.for_each(|line| _ = self.add_line(&subject, line, None)),
-            _ if let Some(polygon) = Polygon::largest(shapes, feature) => {
-                self.add_site(&subject, polygon.label_point(pixel), (polygon.area, 0), None);
+            _ if let Some(interior) = Interior::of((shapes, feature), geometry, pixel) => {
+                self.add_site(&subject, interior.point, (interior.area, 0), None);
             }
             Placement::Auto if lines.clone().next().is_some() => {
                 lines.for_each(|line| self.add_piece(&subject, line));
@@ -188,7 +182,7 @@ impl Gatherer {
     }
 
     /// Adds the sites of a line, and keeps it for joining if it is short and near the cell.
-    fn add_piece<F: FnOnce() -> Option<Arc<Label>>>(
+    fn add_piece<F: FnOnce() -> Option<Arc<LaidOut>>>(
         &mut self,
         subject: &Subject<F>,
         line: &[Point],
@@ -210,7 +204,7 @@ impl Gatherer {
 
     /// Adds the sites of a line that is labelled every `spacing` pixels, or else at its middle. Returns its
     /// length in pixels.
-    fn add_line<F: FnOnce() -> Option<Arc<Label>>>(
+    fn add_line<F: FnOnce() -> Option<Arc<LaidOut>>>(
         &mut self,
         subject: &Subject<F>,
         line: &[Point],
@@ -256,7 +250,7 @@ impl Gatherer {
         total
     }
 
-    fn add_site<F: FnOnce() -> Option<Arc<Label>>>(
+    fn add_site<F: FnOnce() -> Option<Arc<LaidOut>>>(
         &mut self,
         subject: &Subject<F>,
         point: Point,
@@ -267,8 +261,12 @@ impl Gatherer {
         let (size, site) = (Reverse(sortable(size)), anchor.map(f64::to_bits));
         let rank = Rank { size, detour, site, ..subject.rank };
         self.offer(anchor, rank, || {
-            let label = Arc::clone((*subject.label).as_ref()?);
-            Some(Candidate { rank, anchor, label, line, layout: OnceLock::new() })
+            let around_point = (*subject.label).as_ref()?;
+            let laid_out = match line {
+                Some(_) => LaidOut::new(Arc::clone(&around_point.label), line),
+                None => Arc::clone(around_point),
+            };
+            Some(Candidate { rank, anchor, laid_out })
         });
     }
 
@@ -276,31 +274,33 @@ impl Gatherer {
     fn offer(&mut self, anchor: Point, rank: Rank, candidate: impl FnOnce() -> Option<Candidate>) {
         let (side, capacity) = self.thinning;
         let square = self.grid.offset(self.corner, anchor).map(|pixels| (pixels / side) as i32);
-        let best = self.squares.entry(square).or_default();
-        let place = best.partition_point(|other| other.rank < rank);
+        let best = &mut self.squares.entry(square).or_default()[..capacity];
+        let place = best.iter().flatten().filter(|other| other.rank < rank).count();
         if place < capacity
             && let Some(candidate) = candidate()
         {
-            best.truncate(capacity - 1);
-            best.insert(place, candidate);
+            best[capacity - 1] = Some(candidate);
+            best[place..].rotate_right(1);
         }
     }
 
     /// Adds the candidates that another gatherer has found for the same cell.
     pub fn merge(&mut self, other: Self) {
         self.pieces.merge(other.pieces);
-        for candidate in other.squares.into_values().flatten() {
+        for candidate in other.squares.into_values().flatten().flatten() {
             self.offer(candidate.anchor, candidate.rank, || Some(candidate));
         }
     }
 
     /// The candidates that are left.
     pub fn finish(mut self) -> Candidates {
-        for Piece { points, rank, label } in std::mem::take(&mut self.pieces).joined() {
-            let subject = Subject { rank, label: std::cell::LazyCell::new(|| Some(label)) };
+        for Piece { points, rank, laid_out } in std::mem::take(&mut self.pieces).joined() {
+            let subject = Subject { rank, label: std::cell::LazyCell::new(|| Some(laid_out)) };
             self.add_line(&subject, &points, Some(self.spacing()));
         }
-        Candidates(self.squares.into_values().flatten().map(Arc::new).collect())
+        let mut candidates: Vec<_> = self.squares.into_values().flatten().flatten().collect();
+        candidates.sort_unstable_by_key(|candidate| candidate.rank);
+        Candidates(candidates)
     }
 }
 

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use super::candidates::Candidate;
-use super::layout::{Layout, Part};
+use super::layout::Part;
 
 /// Taken rectangles are indexed in squares of this many pixels.
-const SQUARE: f32 = 64.0;
+const SQUARE: f32 = 48.0;
+const MAX_SQUARES_ACROSS: usize = 128;
+/// Ends a square's list.
+const END: u32 = u32::MAX;
 
 /// Left, top, right and bottom, in pixels.
 #[derive(Clone, Copy, Debug)]
@@ -34,29 +37,55 @@ impl Rectangle {
 
     pub(super) fn touches(&self, Self(b): &Self) -> bool {
         let a = self.0;
-        a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3]
-    }
-
-    fn squares(&self) -> impl Iterator<Item = [i32; 2]> + use<> {
-        let [left, top, right, bottom] = self.0.map(|side| (side / SQUARE).floor() as i32);
-        (left..=right).flat_map(move |column| (top..=bottom).map(move |row| [column, row]))
+        (a[0] < b[2]) & (b[0] < a[2]) & (a[1] < b[3]) & (b[1] < a[3])
     }
 }
 
 /// A text on a line, with the layer that it is of.
 type Said<'a> = (usize, &'a str);
 
-#[derive(Default)]
+/// A label's marker, icon and text, as far as they are shown.
+pub(super) type Parts<T> = [Option<T>; 3];
+
 pub(super) struct Occupied<'a> {
-    squares: foldhash::HashMap<[i32; 2], Vec<Rectangle>>,
+    /// The top left corner of the first square, and the number of columns and rows. The outermost
+    /// squares also hold whatever lies beyond them.
+    corner: [f32; 2],
+    size: [usize; 2],
+    /// Where each square's list starts in `taken`.
+    squares: Vec<u32>,
+    /// A rectangle, and the next entry of its square.
+    taken: Vec<(Rectangle, u32)>,
     /// The labels on lines, and their positions.
     on_lines: foldhash::HashMap<Said<'a>, Vec<(&'a Candidate, [f32; 2])>>,
 }
 
 impl<'a> Occupied<'a> {
+    /// Starts with no room taken, for labels whose anchors lie in `area`.
+    pub(super) fn new(Rectangle([left, top, right, bottom]): Rectangle) -> Self {
+        let size = [right - left, bottom - top]
+            .map(|side| ((side / SQUARE) as usize + 1).min(MAX_SQUARES_ACROSS));
+        let (squares, (taken, on_lines)) = (vec![END; size[0] * size[1]], Default::default());
+        Self { corner: [left, top], size, squares, taken, on_lines }
+    }
+
+    fn squares_under(&self, Rectangle(sides): Rectangle) -> impl Iterator<Item = usize> + use<> {
+        let ([left, top, right, bottom], columns) = (
+            std::array::from_fn(|side| {
+                let squares = (sides[side] - self.corner[side % 2]) / SQUARE;
+                (squares as u32 as usize).min(self.size[side % 2] - 1)
+            }),
+            self.size[0],
+        );
+        (top..=bottom).flat_map(move |row| row * columns + left..=row * columns + right)
+    }
+
     fn is_free(&self, rectangle: Rectangle) -> bool {
-        let near = rectangle.squares().filter_map(|square| self.squares.get(&square));
-        !near.flatten().any(|taken| taken.touches(&rectangle))
+        self.squares_under(rectangle).all(|square| {
+            let entry = |index: u32| self.taken.get(index as usize);
+            let mut list = std::iter::successors(entry(self.squares[square]), |it| entry(it.1));
+            !list.any(|(taken, _)| taken.touches(&rectangle))
+        })
     }
 
     /// Takes room for a layer's candidate whose anchor is `at`, and returns the parts that are shown.
@@ -65,43 +94,45 @@ impl<'a> Occupied<'a> {
         (layer, candidate): (usize, &'a Candidate),
         at: [f32; 2],
         reach: f32,
-    ) -> Vec<Arc<Part>> {
-        let (label, said) = (&*candidate.label, (layer, &*candidate.label.text));
+    ) -> Option<Parts<&'a Arc<Part>>> {
+        let laid_out = &*candidate.laid_out;
+        let said = laid_out.line.as_ref().map(|_| (layer, &*laid_out.label.text));
         let repeats = |(other, [x, y]): &(&Candidate, [f32; 2])| {
             candidate.repeats(other, [x - at[0], y - at[1]])
         };
         // Most candidates in a crowd end here, before their text is shaped.
-        if (Layout::needs_anchor(label) && !self.is_free(Rectangle::at(at)))
-            || self.on_lines.get(&said).is_some_and(|placed| placed.iter().any(repeats))
+        if (laid_out.needs_anchor && !self.is_free(Rectangle::at(at)))
+            || said
+                .and_then(|said| self.on_lines.get(&said))
+                .is_some_and(|placed| placed.iter().any(repeats))
         {
-            return Vec::new();
+            return None;
         }
-        let layout = candidate.layout.get_or_init(|| Layout::new(candidate, reach));
+        let layout = laid_out.layout(reach);
         let fits = |part: &&Arc<Part>| {
             part.allows_overlap
                 || part.rectangles.iter().all(|rectangle| self.is_free(rectangle.moved(at)))
         };
         let (icon, text) = (layout.icon.iter().find(fits), layout.texts.iter().find(fits));
-        let needs_icon = label.icon.as_ref().is_some_and(|icon| !icon.is_optional);
-        let needs_text = !label.is_optional && !label.text.trim().is_empty();
-        if (icon.is_none() && (needs_icon || text.is_none()))
-            || (text.is_none() && needs_text)
+        if (icon.is_none() && (layout.needs_icon || text.is_none()))
+            || (text.is_none() && layout.needs_text)
             || !layout.marker.iter().all(|marker| fits(&marker))
         {
-            return Vec::new();
+            return None;
         }
-        let parts: Vec<_> = layout.marker.iter().chain(icon).chain(text).cloned().collect();
-        for rectangle in
-            parts.iter().filter(|part| !part.ignores_placement).flat_map(|part| &part.rectangles)
-        {
-            let rectangle = rectangle.moved(at);
-            rectangle
-                .squares()
-                .for_each(|square| self.squares.entry(square).or_default().push(rectangle));
+        let parts = [layout.marker.as_ref(), icon, text];
+        for part in parts.iter().flatten().filter(|part| !part.ignores_placement) {
+            for rectangle in part.rectangles.iter().map(|rectangle| rectangle.moved(at)) {
+                self.squares_under(rectangle).for_each(|square| {
+                    let next =
+                        std::mem::replace(&mut self.squares[square], self.taken.len() as u32);
+                    self.taken.push((rectangle, next));
+                });
+            }
         }
-        if candidate.line.is_some() {
+        if let Some(said) = said {
             self.on_lines.entry(said).or_default().push((candidate, at));
         }
-        parts
+        Some(parts)
     }
 }

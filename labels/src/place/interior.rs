@@ -8,7 +8,8 @@ use tilery_vector::{PathKind, Point, Shapes};
 
 use crate::memo::Memo;
 
-const CACHE_BYTES: usize = 16 << 20;
+/// The memory of each of the two caches.
+const CACHE_BYTES: usize = 8 << 20;
 /// Searching a polygon of fewer vertices costs about as little as looking it up.
 const MIN_VERTICES_TO_CACHE: usize = 16;
 /// The search tries the widest span of each of this many rows.
@@ -17,10 +18,11 @@ const ROWS: u32 = 7;
 const CENTRALITY: f64 = 0.3;
 
 /// A feature's largest polygon.
-pub(super) struct Polygon<'a> {
+struct Polygon<'a> {
     /// The exterior ring, and then the holes.
     rings: Vec<&'a [Point]>,
-    pub(super) area: f64,
+    area: f64,
+    bounds: Bounds,
 }
 
 /// A ring's area, with a sign, and its centroid.
@@ -36,34 +38,65 @@ fn area_and_centroid(ring: &[Point]) -> (f64, Point) {
     (doubled / 2.0, [x + offset[0], y + offset[1]])
 }
 
+/// Where a polygon's label goes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Interior {
+    /// A point inside, which is central and has room around it.
+    pub(super) point: Point,
+    pub(super) area: f64,
+}
+
+impl Interior {
+    /// That of a feature's largest polygon. It is the same at every zoom, unless the polygon is no larger
+    /// than `pixel`. `geometry` is a number that no other shapes have, if they are kept between requests.
+    pub(super) fn of(
+        (shapes, feature): (&Shapes, usize),
+        geometry: Option<u64>,
+        pixel: [f64; 2],
+    ) -> Option<Self> {
+        type Known = Option<(Bounds, Interior)>;
+        static KNOWN: LazyLock<Memo<(u64, usize), Known>> =
+            LazyLock::new(|| Memo::new(CACHE_BYTES));
+        let speck = |bounds: &Bounds, area: f64| {
+            (bounds.east - bounds.west <= pixel[0] && bounds.north - bounds.south <= pixel[1])
+                .then(|| Self { point: bounds.centre().into(), area })
+        };
+        let is_large = shapes.point_span(feature..feature + 1).len() >= MIN_VERTICES_TO_CACHE;
+        let Some(geometry) = geometry.filter(|_| is_large) else {
+            let polygon = Polygon::largest(shapes, feature)?;
+            let searched = || Self { point: polygon.remembered_point(), area: polygon.area };
+            return Some(speck(&polygon.bounds, polygon.area).unwrap_or_else(searched));
+        };
+        let (bounds, interior) = KNOWN.get((geometry, feature), || {
+            let known = Polygon::largest(shapes, feature).map(|polygon| {
+                (polygon.bounds, Self { point: polygon.search(), area: polygon.area })
+            });
+            (known, 0)
+        })?;
+        Some(speck(&bounds, interior.area).unwrap_or(interior))
+    }
+}
+
 impl<'a> Polygon<'a> {
-    pub(super) fn largest(shapes: &'a Shapes, feature: usize) -> Option<Self> {
+    fn largest(shapes: &'a Shapes, feature: usize) -> Option<Self> {
         let shells =
             shapes.paths(feature).enumerate().filter(|(_, path)| path.0 == PathKind::Shell);
         let areas = shells.map(|(index, (_, ring))| (index, ring, area_and_centroid(ring).0.abs()));
         let (index, shell, area) = areas.max_by(|a, b| a.2.total_cmp(&b.2))?;
         let holes =
             shapes.paths(feature).skip(index + 1).take_while(|path| path.0 == PathKind::Hole);
-        Some(Self { rings: [shell].into_iter().chain(holes.map(|path| path.1)).collect(), area })
+        let rings = [shell].into_iter().chain(holes.map(|path| path.1)).collect();
+        Some(Self { rings, area, bounds: Bounds::around(shell.iter().map(|&point| point.into()))? })
     }
 
-    /// A point inside, which is central and has room around it. It is the same at every zoom, unless
-    /// the polygon is no larger than `pixel`.
-    pub(super) fn label_point(&self, pixel: [f64; 2]) -> Point {
+    /// [`Self::search`] for a polygon that is read again for each cell, and so is known only by its vertices.
+    fn remembered_point(&self) -> Point {
         static POINTS: LazyLock<Memo<u64, Point>> = LazyLock::new(|| Memo::new(CACHE_BYTES));
-        let shell = self.rings[0];
-        let Some(bounds) = Bounds::around(shell.iter().map(|&point| point.into())) else {
-            return shell[0];
-        };
-        if bounds.east - bounds.west <= pixel[0] && bounds.north - bounds.south <= pixel[1] {
-            return bounds.centre().into();
-        } else if shell.len() < MIN_VERTICES_TO_CACHE {
-            return self.search(&bounds);
+        if self.rings[0].len() < MIN_VERTICES_TO_CACHE {
+            return self.search();
         }
         let rings: Vec<&[u8]> = self.rings.iter().map(|ring| bytemuck::cast_slice(ring)).collect();
-        POINTS.get(foldhash::quality::FixedState::default().hash_one(rings), || {
-            (self.search(&bounds), 0)
-        })
+        POINTS.get(foldhash::quality::FixedState::default().hash_one(rings), || (self.search(), 0))
     }
 
     fn edges(&self) -> impl Iterator<Item = (Point, Point)> {
@@ -90,7 +123,8 @@ impl<'a> Polygon<'a> {
         self.edges().map(squared).fold(f64::INFINITY, f64::min).sqrt()
     }
 
-    fn search(&self, bounds: &Bounds) -> Point {
+    fn search(&self) -> Point {
+        let bounds = &self.bounds;
         let centroid @ [x, y] = area_and_centroid(self.rings[0]).1;
         let is_inside = self.spans(y).iter().any(|span| span[0] < x && x < span[1]);
         let height = bounds.north - bounds.south;

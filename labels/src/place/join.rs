@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tilery_vector::Point;
 
 use super::candidates::Rank;
-use crate::Label;
+use super::laid_out::LaidOut;
 
 /// Where a cell's short lines have more vertices than this, none are joined.
 const MAX_VERTICES: usize = 1 << 16;
@@ -15,7 +15,7 @@ const MAX_VERTICES: usize = 1 << 16;
 pub(super) struct Piece {
     pub(super) points: Vec<Point>,
     pub(super) rank: Rank,
-    pub(super) label: Arc<Label>,
+    pub(super) laid_out: Arc<LaidOut>,
 }
 
 /// The short lines of one cell.
@@ -32,10 +32,14 @@ impl Pieces {
         &mut self,
         line: &[Point],
         rank: Rank,
-        label: impl FnOnce() -> Option<Arc<Label>>,
+        label: impl FnOnce() -> Option<Arc<LaidOut>>,
     ) {
         if self.has_room_for(line.len()) {
-            self.pieces.extend(label().map(|label| Piece { points: line.into(), rank, label }));
+            self.pieces.extend(label().map(|laid_out| Piece {
+                points: line.into(),
+                rank,
+                laid_out,
+            }));
         }
     }
 
@@ -61,8 +65,8 @@ impl Pieces {
         let pieces = &self.pieces;
         // An end is twice its piece's index, plus 1 for the last vertex.
         let key = |end: usize| {
-            let Piece { points, label, .. } = &pieces[end / 2];
-            (&*label.text, points[end % 2 * (points.len() - 1)].map(f64::to_bits))
+            let Piece { points, laid_out, .. } = &pieces[end / 2];
+            (&*laid_out.label.text, points[end % 2 * (points.len() - 1)].map(f64::to_bits))
         };
         let mut meeting = foldhash::HashMap::<_, Vec<usize>>::default();
         (0..2 * pieces.len()).for_each(|end| meeting.entry(key(end)).or_default().push(end));
@@ -77,7 +81,7 @@ impl Pieces {
                     let next = if one == end { other } else { one };
                     let (more, is_against) = (&pieces[next / 2], next % 2 != 1 - end % 2);
                     // An icon on a line may be an arrow, which must keep its direction.
-                    if is_used[next / 2] || (is_against && more.label.icon.is_some()) {
+                    if is_used[next / 2] || (is_against && more.laid_out.label.icon.is_some()) {
                         break;
                     } else if next % 2 == 0 {
                         points.extend(&more.points[1..]);
@@ -89,7 +93,11 @@ impl Pieces {
                 points.reverse();
             }
             if points.len() > piece.points.len() {
-                lines.push(Piece { points, rank: piece.rank, label: Arc::clone(&piece.label) });
+                lines.push(Piece {
+                    points,
+                    rank: piece.rank,
+                    laid_out: Arc::clone(&piece.laid_out),
+                });
             }
         }
         lines

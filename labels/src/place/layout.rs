@@ -1,11 +1,11 @@
 //! The ways that a label can lie around its anchor or along its line, and the room that each takes.
 
 use std::f32::consts::{PI, TAU};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tilery_render::{Ink, Stamp};
 
-use super::candidates::{Candidate, LineSite};
+use super::candidates::LineSite;
 use super::collision::Rectangle;
 use super::turned;
 use crate::text::{BASELINE, GlyphPose, Line, lines};
@@ -43,6 +43,8 @@ pub(super) struct Part {
     pub(super) extent: Rectangle,
     pub(super) allows_overlap: bool,
     pub(super) ignores_placement: bool,
+    /// What it draws, once it has been shown.
+    pub(super) stamp: OnceLock<Option<Arc<Stamp>>>,
 }
 
 /// The parts of one candidate. Those that would reach too far, or that do not fit their line, are left out.
@@ -52,6 +54,9 @@ pub(super) struct Layout {
     pub(super) icon: Option<Arc<Part>>,
     /// The positions of the text, best first.
     pub(super) texts: Vec<Arc<Part>>,
+    /// Whether the label is left out if its icon has no room, and if its text has none.
+    pub(super) needs_icon: bool,
+    pub(super) needs_text: bool,
 }
 
 impl Layout {
@@ -62,8 +67,8 @@ impl Layout {
         !label.allows_overlap && label.icon.is_none() && (is_centred || label.marker_radius > 0.0)
     }
 
-    pub(super) fn new(Candidate { label, line, .. }: &Candidate, reach: f32) -> Self {
-        let line = line.as_ref().filter(|_| !label.is_upright);
+    pub(super) fn new(label: &Label, line: Option<&LineSite>, reach: f32) -> Self {
+        let line = line.filter(|_| !label.is_upright);
         let within_reach = |part: Part| {
             part.extent.0.iter().all(|side| side.abs() <= reach).then(|| Arc::new(part))
         };
@@ -87,12 +92,15 @@ impl Layout {
                 extent: circle,
                 allows_overlap,
                 ignores_placement,
+                stamp: OnceLock::new(),
             }
         });
         Self {
             marker: marker.and_then(within_reach),
             icon: label.icon.as_ref().and_then(|icon| of_icon(icon, line)).and_then(within_reach),
             texts: texts.into_iter().filter_map(within_reach).collect(),
+            needs_icon: label.icon.as_ref().is_some_and(|icon| !icon.is_optional),
+            needs_text: !label.is_optional && !label.text.trim().is_empty(),
         }
     }
 }
@@ -120,6 +128,7 @@ fn of_icon(icon: &Icon, line: Option<&LineSite>) -> Option<Part> {
         extent: bounds.padded(icon.padding.max(2.0)),
         allows_overlap: icon.allows_overlap,
         ignores_placement: icon.ignores_placement,
+        stamp: OnceLock::new(),
     })
 }
 
@@ -138,7 +147,14 @@ fn of_text(
     let overhang = OVERHANG * label.size + halo_width(label) + 1.0;
     let extent = rectangles.iter().copied().reduce(Rectangle::union)?.padded(overhang);
     let (allows_overlap, ignores_placement) = (label.allows_overlap, label.ignores_placement);
-    Some(Part { content, rectangles, extent, allows_overlap, ignores_placement })
+    Some(Part {
+        content,
+        rectangles,
+        extent,
+        allows_overlap,
+        ignores_placement,
+        stamp: OnceLock::new(),
+    })
 }
 
 fn block_width(lines: &[Line]) -> f32 {
@@ -247,7 +263,13 @@ impl Part {
         !self.allows_overlap && !other.ignores_placement && self.rectangles.iter().any(meets)
     }
 
-    pub(super) fn stamp(&self, label: &Label, pixel_ratio: f32, clip: [i32; 4]) -> Option<Stamp> {
+    /// What the part draws. `pixel_ratio` must be the same in every call.
+    pub(super) fn stamp(&self, label: &Label, pixel_ratio: f32) -> Option<&Arc<Stamp>> {
+        self.stamp.get_or_init(|| self.new_stamp(label, pixel_ratio).map(Arc::new)).as_ref()
+    }
+
+    fn new_stamp(&self, label: &Label, pixel_ratio: f32) -> Option<Stamp> {
+        let clip = self.extent.0.map(|side| (side * pixel_ratio) as i32);
         let glyphs = match &self.content {
             Content::Marker => return None,
             &Content::Icon(centre, angle) => {

@@ -9,6 +9,7 @@ mod collision;
 mod grid;
 mod interior;
 mod join;
+mod laid_out;
 mod layout;
 mod track;
 
@@ -20,8 +21,9 @@ use tilery_vector::Point;
 
 use self::candidates::Candidate;
 pub use self::candidates::{Candidates, Gatherer};
-use self::collision::{Occupied, Rectangle};
+use self::collision::{Occupied, Parts, Rectangle};
 pub use self::grid::{Cell, LabelGrid};
+pub use self::laid_out::KeptLayer;
 use self::layout::Part;
 
 /// About the bytes of a placed label's glyph, with its share of bitmaps.
@@ -50,16 +52,14 @@ pub struct Nearby {
 #[derive(Debug)]
 pub struct PlacedLabel {
     layer: usize,
-    candidate: Arc<Candidate>,
-    /// The icon, the marker and the text, as far as they are shown.
-    parts: Vec<Arc<Part>>,
+    candidate: Candidate,
+    parts: Parts<Arc<Part>>,
     /// The pixels around the anchor that the label takes up or may draw.
     extent: Rectangle,
     /// The same in the CRS.
     pub bounds: Bounds,
     /// Whether it is shown, once [`PlacedCell::displaces`] has been asked of the cells near it.
     pub is_shown: OnceLock<bool>,
-    stamps: OnceLock<Vec<Arc<Stamp>>>,
 }
 
 impl PlacedLabel {
@@ -73,17 +73,18 @@ impl PlacedLabel {
         precedence((other.layer, &other.candidate), (self.layer, &self.candidate))
     }
 
-    /// The stamps, if they have been made.
-    pub fn ready_stamps(&self) -> Option<&[Arc<Stamp>]> {
-        self.stamps.get().map(Vec::as_slice)
+    fn parts(&self) -> impl Iterator<Item = &Arc<Part>> {
+        self.parts.iter().flatten()
     }
 
-    /// The icon and the text. `pixel_ratio` must be the same in every call.
-    pub fn stamps(&self, pixel_ratio: f32) -> &[Arc<Stamp>] {
-        let clip = self.extent.0.map(|side| (side * pixel_ratio) as i32);
-        let stamp =
-            |part: &Arc<Part>| part.stamp(&self.candidate.label, pixel_ratio, clip).map(Arc::new);
-        self.stamps.get_or_init(|| self.parts.iter().filter_map(stamp).collect())
+    /// Whether the stamps have been made.
+    pub fn has_stamps(&self) -> bool {
+        self.parts().all(|part| part.stamp.get().is_some())
+    }
+
+    /// The icon and the text. `pixel_ratio` must be the same for all labels from one set of candidates.
+    pub fn stamps(&self, pixel_ratio: f32) -> impl Iterator<Item = &Arc<Stamp>> {
+        self.parts().filter_map(move |part| part.stamp(&self.candidate.laid_out.label, pixel_ratio))
     }
 }
 
@@ -97,6 +98,8 @@ fn precedence(a: (usize, &Candidate), b: (usize, &Candidate)) -> std::cmp::Order
 pub struct PlacedCell {
     /// The labels, in the order that they were placed in.
     pub labels: Vec<PlacedLabel>,
+    /// A bounding box around all of them.
+    drawn: Option<Bounds>,
 }
 
 impl PlacedCell {
@@ -115,36 +118,46 @@ impl PlacedCell {
         queue.sort_by(|a, b| {
             precedence((a.0.layer, a.1), (b.0.layer, b.1)).then(b.0.is_own.cmp(&a.0.is_own))
         });
-        let (mut occupied, mut labels) = (Occupied::default(), Vec::new());
+        let [top_left, bottom_right] = [[near.west, near.north], [near.east, near.south]]
+            .map(|point| Rectangle::at(grid.offset(corner, point).map(|it| it as f32)));
+        let (mut occupied, mut labels) = (Occupied::new(top_left.union(bottom_right)), Vec::new());
+        // What is placed after the cell's own last candidate cannot change its labels.
+        queue.truncate(queue.iter().rposition(|entry| entry.0.is_own).map_or(0, |last| last + 1));
         for (group, candidate, at) in queue {
-            let parts = occupied.place((group.layer, candidate), at, grid.reach());
-            let extent = parts.iter().map(|part| part.extent).reduce(Rectangle::union);
-            if let Some(extent) = extent.filter(|_| group.is_own) {
+            let placed = occupied.place((group.layer, candidate), at, grid.reach());
+            let Some(parts) = placed.filter(|_| group.is_own) else { continue };
+            let extents = parts.iter().flatten().map(|part| part.extent);
+            if let Some(extent) = extents.reduce(Rectangle::union) {
                 labels.push(PlacedLabel {
                     layer: group.layer,
-                    candidate: Arc::clone(candidate),
-                    parts,
+                    candidate: candidate.clone(),
+                    parts: parts.map(Option::<&Arc<Part>>::cloned),
                     extent,
                     bounds: grid.around(candidate.anchor, extent.0),
                     is_shown: OnceLock::new(),
-                    stamps: OnceLock::new(),
                 });
             }
         }
-        Self { labels }
+        let drawn = labels.iter().map(|label| label.bounds).reduce(|a, b| a.union(&b));
+        Self { labels, drawn }
     }
 
     /// Whether one of these labels, moved by `shift` along x, takes the room of a label of another cell.
     pub fn displaces(&self, grid: &LabelGrid, shift: f64, label: &PlacedLabel) -> bool {
-        let mut earlier = self.labels.iter().take_while(|other| other.drawing_order(label).is_gt());
-        earlier.any(|other| {
+        let is_on_line = label.candidate.laid_out.line.is_some();
+        let window = label.bounds.moved(-shift);
+        if !is_on_line && self.drawn.is_none_or(|drawn| drawn.intersection(&window).is_none()) {
+            return false;
+        }
+        let earlier = self.labels.partition_point(|other| other.drawing_order(label).is_gt());
+        self.labels[..earlier].iter().any(|other| {
             let [x, y] = other.anchor();
             let offset = grid.offset(label.anchor(), [x + shift, y]).map(|it| it as f32);
-            let meet =
-                |own: &Arc<Part>| other.parts.iter().any(|part| own.is_blocked_by(part, offset));
-            (other.layer == label.layer && label.candidate.repeats(&other.candidate, offset))
-                || (other.extent.moved(offset).touches(&label.extent)
-                    && label.parts.iter().any(meet))
+            let meet = |own: &Arc<Part>| other.parts().any(|part| own.is_blocked_by(part, offset));
+            (is_on_line
+                && other.layer == label.layer
+                && label.candidate.repeats(&other.candidate, offset))
+                || (other.extent.moved(offset).touches(&label.extent) && label.parts().any(meet))
         })
     }
 
@@ -153,7 +166,7 @@ impl PlacedCell {
         let bytes = |label: &PlacedLabel| {
             size_of::<PlacedLabel>()
                 + label.candidate.bytes()
-                + GLYPH_BYTES * label.candidate.label.text.len()
+                + GLYPH_BYTES * label.candidate.laid_out.label.text.len()
         };
         self.labels.iter().map(bytes).sum()
     }

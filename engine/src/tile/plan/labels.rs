@@ -10,7 +10,9 @@ use moka::future::Cache;
 use moka::policy::EvictionPolicy;
 use parking_lot::Mutex;
 use tilery_geo::{Bounds, Crs};
-use tilery_label::{Candidates, Cell, Gatherer, LabelGrid, Nearby, PlacedCell, PlacedLabel};
+use tilery_label::{
+    Candidates, Cell, Gatherer, KeptLayer, LabelGrid, Nearby, PlacedCell, PlacedLabel,
+};
 use tilery_rasterize::RasterGrid;
 use tilery_render::Stamps;
 use tilery_vector::{Shapes, project};
@@ -80,9 +82,12 @@ struct Labelling<'a> {
     crs: &'a Crs,
     /// The unrounded size of a pixel, from which a source such as contours derives its features.
     pixel: f64,
-    /// A hash of the CRS and the grid.
+    /// A hash of what a label's layout and stamps depend on besides its layer: the reach of labels and
+    /// the device pixel ratio.
+    layout_key: blake3::Hash,
+    /// A hash of those, of the CRS and of the grid.
     scale_key: blake3::Hash,
-    /// A hash of those, of the layers and of the device pixel ratio.
+    /// A hash of those and of the layers.
     key: blake3::Hash,
 }
 
@@ -101,12 +106,11 @@ impl Planner {
         };
         let mut shown = labelling.shown(viewport).await?;
         shown.sort_by(|a, b| a.0.labels[a.1].drawing_order(&b.0.labels[b.1]));
-        let is_ready =
-            shown.iter().all(|(cell, index, _)| cell.labels[*index].ready_stamps().is_some());
+        let is_ready = shown.iter().all(|(cell, index, _)| cell.labels[*index].has_stamps());
         let pixel_ratio = viewport.scale as f32;
         let stamps = move || {
             let stamps = shown.iter().flat_map(|(cell, index, at)| {
-                cell.labels[*index].stamps(pixel_ratio).iter().map(|stamp| (*at, Arc::clone(stamp)))
+                cell.labels[*index].stamps(pixel_ratio).map(|stamp| (*at, Arc::clone(stamp)))
             });
             Stamps(stamps.collect())
         };
@@ -135,25 +139,29 @@ impl<'a> Labelling<'a> {
         let (grid, pixel) =
             (LabelGrid::new((width, height), crs.period(), max_size, bounds)?, width.max(height));
         let mut key = CacheKey::new(&blake3::Hash::from_bytes([0; 32]));
+        let layout_key = key.field(LabelGrid::reach_of(max_size)).field(viewport.scale).finish();
         let scale_key = key.field(crs.definition()).field(&grid.key()[..]).finish();
         for layer in layers {
             key.field(layer.identity).field(layer.source.depends_on_scale().then_some(pixel));
         }
-        let key = key.field(viewport.scale).finish();
-        Some(Self { planner, layers, grid, crs, pixel, scale_key, key })
+        Some(Self { planner, layers, grid, crs, pixel, layout_key, scale_key, key: key.finish() })
     }
 
     async fn shown(&self, viewport: &Viewport) -> Result<Vec<Shown>, Error> {
         let (RasterGrid { origin, pixel }, mut shown) = (viewport.lattice, Vec::new());
+        let mut cells = Vec::new();
         for (cell, shift) in self.grid.cells_reaching(&viewport.bounds) {
-            let (placed, window) = (self.placed(cell).await?, viewport.bounds.moved(-shift));
+            cells.push((cell, shift, self.placed(cell).await?));
+        }
+        for &(cell, shift, ref placed) in &cells {
+            let window = viewport.bounds.moved(-shift);
             for (index, label) in placed.labels.iter().enumerate() {
                 if !touch(&label.bounds, &window) {
                     continue;
                 }
                 let is_shown = match label.is_shown.get() {
                     Some(is_shown) => *is_shown,
-                    None => Box::pin(self.settle(cell, label)).await?,
+                    None => Box::pin(self.settle(cell, label, &cells)).await?,
                 };
                 let [x, y] = label.anchor();
                 let place = |pixels: f64, first: i64| {
@@ -161,18 +169,28 @@ impl<'a> Labelling<'a> {
                 };
                 let column = place((x + shift - origin.0) / pixel.0, viewport.corner.0);
                 let row = place((origin.1 - y) / pixel.1, viewport.corner.1);
-                shown.extend(is_shown.then(|| (Arc::clone(&placed), index, [column, row])));
+                shown.extend(is_shown.then(|| (Arc::clone(placed), index, [column, row])));
             }
         }
         Ok(shown)
     }
 
-    /// Whether a label of `cell` keeps its room against those of the cells around.
-    async fn settle(&self, cell: Cell, label: &PlacedLabel) -> Result<bool, Error> {
+    /// Whether a label of `cell` keeps its room against those of the cells around. Most of those are
+    /// `at_hand`, which spares the cache several look-ups for each label.
+    async fn settle(
+        &self,
+        cell: Cell,
+        label: &PlacedLabel,
+        at_hand: &[(Cell, f64, Arc<PlacedCell>)],
+    ) -> Result<bool, Error> {
         let mut is_shown = true;
         for (other, shift) in self.grid.cells_reaching(&label.bounds) {
             if is_shown && (other, shift) != (cell, 0.0) {
-                is_shown = !self.placed(other).await?.displaces(&self.grid, shift, label);
+                let displaces = |placed: &PlacedCell| placed.displaces(&self.grid, shift, label);
+                is_shown = !match at_hand.iter().find(|entry| entry.0 == other) {
+                    Some((.., placed)) => displaces(placed),
+                    None => displaces(&*self.placed(other).await?),
+                };
             }
         }
         Ok(*label.is_shown.get_or_init(|| is_shown))
@@ -244,7 +262,7 @@ impl<'a> Labelling<'a> {
                         let (shapes, mut some) =
                             (project(&batch.vectors.shapes, &batch.vectors.crs, &crs), gatherer());
                         let rows = batch.passing.among(batch.positions.iter().copied().enumerate());
-                        add_features(&mut some, &layer, (&batch.vectors, &shapes), rows);
+                        add_features(&mut some, &layer, (&batch.vectors, &shapes, None), rows);
                         all.lock().merge(some);
                         Ok(())
                     },
@@ -271,12 +289,25 @@ impl<'a> Labelling<'a> {
             let points = |&row: &u32| shapes.point_span(row as usize..row as usize + 1).len();
             found.len() <= FEW && found.iter().map(points).sum::<usize>() <= super::QUICK_FEATURES
         });
+        // An overlay's pieces and contours are made anew for each query, and a large layer would only
+        // churn the caches.
+        let kept =
+            (is_small && !source.footprint().is_cut && !source.depends_on_scale()).then(|| {
+                let style = CacheKey::new(&self.layout_key).field(layer.identity).finish();
+                let style = bytemuck::pod_read_unaligned(&style.as_bytes()[..16]);
+                KeptLayer { geometry: batch.geometry.id(), style }
+            });
         let gather = move || {
             let (found, mut all) =
                 (found.unwrap_or_else(|| batch.geometry.find(&window).0), gatherer());
             let rows = found.into_iter().map(|row| (row as usize, row.into()));
             let rows = rows.filter(|(row, _)| batch.passing.has(*row));
-            add_features(&mut all, &layer, (&batch.vectors, batch.geometry.shapes(0.0)), rows);
+            add_features(
+                &mut all,
+                &layer,
+                (&batch.vectors, batch.geometry.shapes(0.0), kept),
+                rows,
+            );
             Arc::new(all.finish())
         };
         self.planner.run_unless(is_quick, gather).await
@@ -287,11 +318,11 @@ impl<'a> Labelling<'a> {
 fn add_features(
     gatherer: &mut Gatherer,
     LabelLayer { labeller, .. }: &LabelLayer,
-    (vectors, shapes): (&VectorSource, &Shapes),
+    (vectors, shapes, kept): (&VectorSource, &Shapes, Option<KeptLayer>),
     rows: impl Iterator<Item = (usize, u64)>,
 ) {
     for (row, position) in rows {
-        gatherer.add((shapes, row), (labeller.priority(vectors, row), position), || {
+        gatherer.add((shapes, row), kept, (labeller.priority(vectors, row), position), || {
             labeller.label(vectors, row)
         });
     }
