@@ -193,6 +193,11 @@ impl Buffers {
     }
 
     fn apply(&mut self, stage: &Stage) {
+        if let Stage::Stamp(stamps) = stage
+            && *self.current.shape() == stage.shape(self.current.shape())
+        {
+            return stamps.draw(&mut self.current);
+        }
         let (from, to) = (&self.current, &mut self.next);
         to.reshape(stage.shape(from.shape()));
         match stage {
@@ -201,7 +206,7 @@ impl Buffers {
                 gradient::run(ground_sizes, from, to, &mut self.registers);
             }
             Stage::Paint(paint) => paint.run(from, to),
-            Stage::Stamp(stamps) => stamps.run(from, to),
+            Stage::Stamp(stamps) => stamps.draw_over_grey(from, to),
             Stage::Opaque => return self.current.parts_mut::<u8>().1.fill(255),
             Stage::Zones(zones) => zones.run(from, to),
         }

@@ -1,15 +1,20 @@
 //! Draws labels and icons over an image, from small bitmaps. `stamp.cu` is the twin.
 //!
 //! A map repeats a few hundred glyphs many times, so each is rasterized once and a batch carries it once.
-//! Positions are whole pixels and all arithmetic is in integers.
+//! Positions are whole pixels and all arithmetic is on whole numbers.
 
 use std::sync::Arc;
 
-use tilery_buffer::DeviceRasterBuffer;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f32x8, i32x8, u32x8};
+use tilery_buffer::{DeviceRasterBuffer, grow, pack_triples, unpack_triples};
 use tilery_gpu::{Batch, DevicePtr, GpuError, JobList, Program, shared_struct};
 
 use crate::device::SharedTables;
 use crate::{RasterBuffer, Rgba};
+
+/// Pixels that the CPU composites together.
+const LANES: usize = 8;
 
 /// The pixels of a glyph or an icon.
 #[derive(Debug, Default)]
@@ -85,15 +90,12 @@ fn overlap(a: [i32; 4], b: [i32; 4]) -> Option<[i32; 4]> {
 pub struct Stamps(pub Vec<([i32; 2], Arc<Stamp>)>);
 
 impl Stamps {
-    pub(crate) fn run(&self, from: &RasterBuffer, to: &mut RasterBuffer) {
+    /// Draws the stamps over a colour copy of a grey image.
+    pub(crate) fn draw_over_grey(&self, from: &RasterBuffer, to: &mut RasterBuffer) {
         let (values, alpha) = to.parts_mut::<u8>();
         alpha.copy_from_slice(from.alpha());
-        if from.shape().bands == 3 {
-            values.copy_from_slice(from.values());
-        } else {
-            let greys = from.values::<u8>().iter().step_by(from.shape().bands as usize);
-            values.chunks_exact_mut(3).zip(greys).for_each(|(pixel, &grey)| pixel.fill(grey));
-        }
+        let greys = from.values::<u8>().iter().step_by(from.shape().bands as usize);
+        values.chunks_exact_mut(3).zip(greys).for_each(|(pixel, &grey)| pixel.fill(grey));
         self.draw(to);
     }
 
@@ -101,17 +103,26 @@ impl Stamps {
     pub fn draw(&self, image: &mut RasterBuffer) {
         let (width, height) = image.shape().size();
         let (values, alpha) = image.parts_mut::<u8>();
-        let (colours, mut plane) = (values.as_chunks_mut::<3>().0, Vec::new());
+        let (colours, mut samples, mut words) = (values.as_chunks_mut().0, Vec::new(), Vec::new());
         for (origin, stamp) in &self.0 {
             let shown = overlap(stamp.bounds_from(*origin), bounds_at([0, 0], [width, height]));
-            let Some(shown @ [left, top, right, _]) = shown else { continue };
-            gather(stamp, *origin, shown, &mut plane);
-            for (row, samples) in plane.chunks_exact((right - left) as usize).enumerate() {
-                let first = (top as usize + row) * width as usize + left as usize;
-                for (pixel, &sample) in
-                    (first..).zip(samples).filter(|(_, sample)| **sample != [0; 4])
-                {
-                    composite(source(stamp.ink, sample), &mut colours[pixel], &mut alpha[pixel]);
+            let Some(shown) = shown else { continue };
+            gather(stamp, *origin, shown, &mut samples);
+            samples.resize(samples.len().next_multiple_of(LANES), 0);
+            let [left, top, right, bottom] = shown.map(|side| side as usize);
+            let rows = (top..bottom).map(|row| row * width as usize + left);
+            let (across, words) = (right - left, grow(&mut words, samples.len()));
+            for (first, words) in rows.clone().zip(words.chunks_exact_mut(across)) {
+                unpack_triples(&colours[first..][..across], words);
+                for (word, &alpha) in words.iter_mut().zip(&alpha[first..]) {
+                    *word |= u32::from(alpha) << 24;
+                }
+            }
+            composite_all(stamp.ink, &samples, words);
+            for (first, words) in rows.zip(words.chunks_exact(across)) {
+                pack_triples(words, &mut colours[first..][..across]);
+                for (alpha, word) in alpha[first..].iter_mut().zip(words) {
+                    *alpha = (word >> 24) as u8;
                 }
             }
         }
@@ -147,10 +158,10 @@ impl Stamps {
 }
 
 /// Merges a stamp's bitmaps within a rectangle of the image. Fills add up, so joined letters have no seam.
-fn gather(stamp: &Stamp, origin: [i32; 2], shown: [i32; 4], plane: &mut Vec<[u8; 4]>) {
+fn gather(stamp: &Stamp, origin: [i32; 2], shown: [i32; 4], plane: &mut Vec<u32>) {
     let width = (shown[2] - shown[0]) as usize;
     plane.clear();
-    plane.resize(width * (shown[3] - shown[1]) as usize, [0; 4]);
+    plane.resize(width * (shown[3] - shown[1]) as usize, 0);
     for ([x, y], bitmap) in &stamp.pieces {
         let corner = [origin[0] + x, origin[1] + y];
         let Some([left, top, right, bottom]) = overlap(bounds_at(corner, bitmap.size), shown)
@@ -163,46 +174,81 @@ fn gather(stamp: &Stamp, origin: [i32; 2], shown: [i32; 4], plane: &mut Vec<[u8;
             let start = (row - shown[1]) as usize * width + (left - shown[0]) as usize;
             let samples = &mut plane[start..][..(right - left) as usize];
             if matches!(stamp.ink, Ink::Image) {
-                samples.copy_from_slice(&bitmap.pixels.as_chunks().0[first..][..samples.len()]);
+                let pixels = &bitmap.pixels.as_chunks().0[first..];
+                for (sample, &pixel) in samples.iter_mut().zip(pixels) {
+                    *sample = u32::from_le_bytes(pixel);
+                }
                 continue;
             }
-            for (sample, &[fill, halo]) in
-                samples.iter_mut().zip(&bitmap.pixels.as_chunks().0[first..])
-            {
-                (sample[0], sample[1]) = (sample[0].saturating_add(fill), sample[1].max(halo));
+            let pixels = &bitmap.pixels.as_chunks().0[first..];
+            for (sample, &[fill, halo]) in samples.iter_mut().zip(pixels) {
+                let [filled, haloed, ..] = sample.to_le_bytes();
+                *sample = u32::from(filled.saturating_add(fill)) | u32::from(haloed.max(halo)) << 8;
             }
         }
     }
 }
 
-/// The product of two fractions of 255.
-fn times(a: u32, b: u32) -> u32 {
-    (a * b + 127) / 255
+/// Draws samples over pixels, of which there are a multiple of `LANES`.
+fn composite_all(ink: Ink, samples: &[u32], pixels: &mut [u32]) {
+    let pairs = pixels.as_chunks_mut::<LANES>().0.iter_mut().zip(samples.as_chunks::<LANES>().0);
+    dispatch!(Level::new(), simd => for (pixels, &samples) in pairs {
+        let source = source(ink, samples.simd_into(simd));
+        *pixels = composite(source, (*pixels).simd_into(simd)).into();
+    });
 }
 
-/// A sample's red, green and blue, each multiplied by its alpha, and that alpha.
-fn source(ink: Ink, sample: [u8; 4]) -> [u32; 4] {
-    let sample = sample.map(u32::from);
+/// The bytes of some words, from the lowest up.
+#[inline(always)]
+fn levels<S: Simd>(words: u32x8<S>) -> [f32x8<S>; 4] {
+    #[inline(always)]
+    fn level<S: Simd>(words: u32x8<S>) -> f32x8<S> {
+        (words & 255).bitcast::<i32x8<S>>().to_float()
+    }
+    [level(words), level(words >> 8), level(words >> 16), level(words >> 24)]
+}
+
+/// Integer division, which vectorises only in floats. It is exact for a dividend under 2^24, a divisor
+/// under 2^16 and a quotient under 2^8.
+#[inline(always)]
+fn quotient<S: Simd>(dividend: f32x8<S>, divisor: impl SimdInto<f32x8<S>, S>) -> f32x8<S> {
+    (dividend / divisor.simd_into(dividend.simd)).floor()
+}
+
+/// The product of two fractions of 255.
+#[inline(always)]
+fn times<S: Simd>(a: f32x8<S>, b: impl SimdInto<f32x8<S>, S>) -> f32x8<S> {
+    quotient(a * b.simd_into(a.simd) + 127.0, 255.0)
+}
+
+/// Samples' red, green and blue, each multiplied by its alpha, and that alpha.
+#[inline(always)]
+fn source<S: Simd>(ink: Ink, samples: u32x8<S>) -> [f32x8<S>; 4] {
+    let sample = levels(samples);
     let Ink::Text { fill, halo } = ink else {
         return [sample[0] * sample[3], sample[1] * sample[3], sample[2] * sample[3], sample[3]];
     };
-    let [fill, halo] = [fill, halo].map(|colour| colour.map(u32::from));
-    let filled = times(sample[0], fill[3]);
-    let around = times(times(sample[1], halo[3]), 255 - filled);
-    let level = |channel: usize| fill[channel] * filled + halo[channel] * around;
-    [level(0), level(1), level(2), filled + around]
+    let filled = times(sample[0], f32::from(fill[3]));
+    let around = times(times(sample[1], f32::from(halo[3])), 255.0 - filled);
+    let mut source = [filled + around; 4];
+    for channel in 0..3 {
+        source[channel] = filled * f32::from(fill[channel]) + around * f32::from(halo[channel]);
+    }
+    source
 }
 
-fn composite(source: [u32; 4], colour: &mut [u8; 3], alpha: &mut u8) {
-    if source[3] == 0 {
-        return;
+/// Pixels with a source drawn over them.
+#[inline(always)]
+fn composite<S: Simd>(source: [f32x8<S>; 4], pixels: u32x8<S>) -> u32x8<S> {
+    let under = levels(pixels);
+    let below = under[3] * (255.0 - source[3]);
+    let total = source[3] * 255.0 + below;
+    let mut drawn: i32x8<S> = quotient(total + 127.0, 255.0).to_int();
+    for channel in (0..3).rev() {
+        let sum = source[channel] * 255.0 + under[channel] * below + (total * 0.5).floor();
+        drawn = drawn << 8 | quotient(sum, total).to_int::<i32x8<S>>();
     }
-    let below = u32::from(*alpha) * (255 - source[3]);
-    let total = source[3] * 255 + below;
-    for (level, added) in colour.iter_mut().zip(source) {
-        *level = ((added * 255 + u32::from(*level) * below + total / 2) / total) as u8;
-    }
-    *alpha = ((total + 127) / 255) as u8;
+    source[3].simd_eq(0.0).select(pixels, drawn.bitcast())
 }
 
 shared_struct! {
@@ -239,3 +285,28 @@ pub(crate) const PROGRAM: Program = Program {
     headers: &[tilery_buffer::HEADER],
     layouts: &[DevicePiece::layout_checks, DeviceStamp::layout_checks, StampJob::layout_checks],
 };
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn floats_composite_exactly_as_integers_do() {
+        let mut random = fastrand::Rng::with_seed(5);
+        let mut level = || [0, 255, random.u32(..256), random.u32(..256)][random.usize(..4)];
+        for _ in 0..500_000 {
+            let [red, cover, under, alpha] = [level(), level(), level(), level()];
+            let (pixel, below) = (under | alpha << 24, alpha * (255 - cover));
+            let total = cover * 255 + below;
+            let expected = if cover == 0 {
+                pixel
+            } else {
+                let blended = (red * cover * 255 + under * below + total / 2) / total;
+                blended | ((total + 127) / 255) << 24
+            };
+            let mut pixels = [pixel; LANES];
+            composite_all(Ink::Image, &[red | cover << 24; LANES], &mut pixels);
+            assert_eq!(pixels, [expected; LANES]);
+        }
+    }
+}

@@ -2,8 +2,7 @@
 
 use super::{Encoder, deflate};
 use crate::{RasterBuffer, RasterShape};
-use tilery_buffer::grow;
-use tilery_buffer::vectorised;
+use tilery_buffer::{grow, unpack_triples, vectorised};
 
 const SIGNATURE: [u8; 8] = *b"\x89PNG\r\n\x1a\n";
 const SUBTRACT_LEFT: u8 = 1;
@@ -96,7 +95,7 @@ fn filter(image: &RasterBuffer, channels: usize, rows: &mut Vec<u8>, stream: &mu
     for ((values, alpha), out) in sources.zip(stream.chunks_exact_mut(1 + width * channels)) {
         match channels {
             2 => add_alpha::<1, 2>(values, alpha, &mut row[2..]),
-            4 => add_alpha::<3, 4>(values, alpha, &mut row[4..]),
+            4 => add_alpha_to_colours(values, alpha, &mut row[4..]),
             _ => row[channels..].copy_from_slice(values),
         }
         out[0] = PAETH;
@@ -125,6 +124,21 @@ pub(super) fn add_alpha<const BANDS: usize, const CHANNELS: usize>(
             _ if alpha == 0 => 0,
             _ => colour[channel % BANDS],
         });
+    }
+}
+
+/// [`add_alpha`] for three bands, which vectorises only by way of whole words.
+#[inline(always)]
+fn add_alpha_to_colours(values: &[u8], alpha: &[u8], out: &mut [u8]) {
+    const STRETCH: usize = 256;
+    let (mut words, outs) = ([0; STRETCH], out.as_chunks_mut::<4>().0.chunks_mut(STRETCH));
+    for ((out, colours), alpha) in
+        outs.zip(values.as_chunks().0.chunks(STRETCH)).zip(alpha.chunks(STRETCH))
+    {
+        unpack_triples(colours, &mut words);
+        for ((out, &word), &alpha) in out.iter_mut().zip(&words).zip(alpha) {
+            *out = (if alpha == 0 { 0 } else { word | u32::from(alpha) << 24 }).to_le_bytes();
+        }
     }
 }
 
