@@ -21,9 +21,14 @@ pub struct Pools {
     pub foreground: ThreadPool,
     /// For the scans of feature tables that a tile waits on. They may block on the disk.
     pub(crate) scans: Arc<ThreadPool>,
-    /// For verifying and building overviews, at a lower priority.
+    /// For the scans of whole tables that a tile, a legend or a page of features waits on. On `scans`
+    /// they would hold up the tiles of other layers.
+    pub(crate) long_scans: Arc<ThreadPool>,
+    /// For the geometry and the overviews that a request waits on. They take too long for `foreground`.
+    pub(crate) preparation: Arc<ThreadPool>,
+    /// For verifying, and for building overviews ahead of any tile, at a lower priority.
     pub(crate) background: Arc<ThreadPool>,
-    /// For overlays of whole layers, which may take long and must not delay other work.
+    /// For overlays and statistics of whole layers, at a lower priority so that they delay no tile.
     pub(crate) analysis: Arc<ThreadPool>,
     /// Decodes for the background threads, once a GPU is open.
     pub device: Arc<ReaderSlot>,
@@ -40,6 +45,7 @@ impl Pools {
                 .panic_handler(drop)
         };
         let failed = |error| Error::Internal(format!("threads could not be started: {error}"));
+        let normal_priority = |name| pool(name).build().map(Arc::new).map_err(failed);
         let low_priority = |name| {
             pool(name).start_handler(|_| lower_priority()).build().map(Arc::new).map_err(failed)
         };
@@ -47,7 +53,9 @@ impl Pools {
         Ok(Self {
             blocks: Arc::new(HostBlocks::new(settings.block_cache, cache, decoded)),
             foreground: pool("render").build().map_err(failed)?,
-            scans: Arc::new(pool("scan").build().map_err(failed)?),
+            scans: normal_priority("scan")?,
+            long_scans: normal_priority("long-scan")?,
+            preparation: normal_priority("preparation")?,
             analysis: low_priority("analysis")?,
             background: low_priority("background")?,
             device: Arc::default(),

@@ -174,7 +174,7 @@ pub struct FeatureServices {
 impl FeatureServices {
     pub(crate) fn new(settings: &Settings, scheduler: &Arc<Scheduler>) -> Self {
         let (pool, metrics) =
-            (Arc::clone(&scheduler.pools().background), scheduler.metrics().host_geometry.clone());
+            (Arc::clone(&scheduler.pools().preparation), scheduler.metrics().host_geometry.clone());
         Self {
             projected: ProjectedCache::new(settings.geometry_cache, pool, metrics),
             overlays: Arc::new(OverlayExecutor::new(Arc::clone(scheduler), &settings.limits)),

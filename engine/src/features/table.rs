@@ -36,7 +36,9 @@ pub struct TableFeatures {
 pub(crate) enum ScanExtent {
     /// A tile or a point query.
     Window,
-    /// A request that reads all of a table.
+    /// A tile, a legend or a page of features, for which all of a table must be read first.
+    Awaited,
+    /// An analysis of all of a table, which gives way to tiles.
     Whole,
 }
 
@@ -74,6 +76,7 @@ impl FeatureServices {
         let pools = self.scheduler.pools();
         let (pool, _permit) = match extent {
             ScanExtent::Window => (&pools.scans, self.window_scans.acquire().await.ok()),
+            ScanExtent::Awaited => (&pools.long_scans, None),
             ScanExtent::Whole => (&pools.analysis, None),
         };
         let pool = Arc::clone(pool);

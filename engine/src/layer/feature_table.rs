@@ -108,7 +108,7 @@ impl LayerSource for TableLayer {
             .services
             .planner
             .features()
-            .scan((&self.features.table, ScanExtent::Whole), move |_, context| {
+            .scan((&self.features.table, ScanExtent::Awaited), move |_, context| {
                 style.bind_table((&features, Some(&context.cancel)), identity)
             });
         request.layer.image_styles.get_or_compile(format, identity, bind).await

@@ -175,7 +175,7 @@ impl OverlayExecutor {
         &self,
         work: impl FnOnce(&Cancel) -> Result<T, OverlayError> + Send + 'static,
     ) -> Result<T, Error> {
-        run(&self.scheduler.pools().background, self.memory.lease(), work).await
+        run(&self.scheduler.pools().preparation, self.memory.lease(), work).await
     }
 
     /// Runs work on whole layers, once a permit is free.

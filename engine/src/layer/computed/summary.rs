@@ -116,12 +116,12 @@ impl LayerDefinition for SummaryDefinition {
                 (shown.subset("filter", choosing.one("filter"))?, options.usual_or_listed());
             let blank =
                 |name| Field { name, column: Column::Real(vec![f64::NAN; zones.shapes.len()]) };
-            let columns = band_columns(
-                &Values::for_statistics(&picking, &*rasters.with_variables(&picking)?)?.names,
-                &statistics,
-            )
-            .map(blank)
-            .collect();
+            let bands =
+                Values::for_statistics(&picking, &*rasters.with_variables(&picking)?)?.names;
+            // Many bands make many columns, which must be known to fit before they are made.
+            let bytes = bands.len() * statistics.len() * zones.shapes.len() * size_of::<f64>();
+            context.files.vector_memory.lease().grow(bytes).map_err(|shortage| shortage.excess)?;
+            let columns = band_columns(&bands, &statistics).map(blank).collect();
             let question = Question::Pixels {
                 rasters: Arc::clone(rasters),
                 picking: picking.clone(),
@@ -205,7 +205,7 @@ impl Summary {
                 services
                     .planner
                     .features()
-                    .scan((&question.table, ScanExtent::Whole), compute)
+                    .scan((&question.table, ScanExtent::Awaited), compute)
                     .await
             }
             Question::Pixels { rasters, picking, statistics } => {

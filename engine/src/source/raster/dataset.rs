@@ -208,7 +208,7 @@ impl Dataset {
             return built;
         }
         let guard = Arc::clone(&self.building).lock_owned().await;
-        let (dataset, pool) = (Arc::clone(self), Arc::clone(&pools.background));
+        let (dataset, pool) = (Arc::clone(self), Arc::clone(&pools.preparation));
         let device = Arc::clone(&pools.device);
         blocking(move || {
             let _guard = guard;
@@ -281,17 +281,21 @@ impl Dataset {
         &self.derived_stem
     }
 
-    /// Removes the derived files, once no request reads them any more.
-    pub(crate) fn discard_derived(&self) {
+    /// The files of the overviews that have been built.
+    pub(super) fn overview_files(&self) -> impl Iterator<Item = &Source> {
         let sources = self.rasters().flat_map(|raster| raster.images()).map(|image| image.source());
         let own = self.original.sources();
         sources
             .filter(|source| source.path().parent() == self.derived_stem.parent())
             .filter(|source| own.iter().all(|file| file.path() != source.path()))
-            .for_each(Source::delete_when_unused);
+    }
+
+    /// Removes the derived files, once no request reads them any more.
+    pub(crate) fn discard_derived(&self) {
+        self.overview_files().for_each(Source::delete_when_unused);
         // While the packed file is unchanged, its next dataset unpacks to the same paths.
         if self.packing.as_ref().is_some_and(Packing::has_changed) {
-            own.iter().for_each(|file| file.delete_when_unused());
+            self.original.sources().iter().for_each(|file| file.delete_when_unused());
         }
         std::fs::remove_file(self.verifications_path()).ok();
     }

@@ -224,7 +224,7 @@ impl Planner {
         let pools = self.scheduler.pools();
         let builds: Vec<_> =
             files.iter().map(|(dataset, pyramid)| dataset.ready(*pyramid, pools)).collect();
-        let at_once = pools.background.current_num_threads();
+        let at_once = pools.preparation.current_num_threads();
         Box::pin(stream::iter(builds).buffered(at_once).try_collect()).await
     }
 }
