@@ -1,7 +1,9 @@
 """More work than the server takes, and clients that stall or leave."""
 
+import contextlib
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -107,3 +109,40 @@ def test_a_client_that_reads_nothing_gives_up_its_place(start):
         assert b" 200 " in client.recv(100)
         assert status() == 503
         wait_until(lambda: status() == 200)
+
+
+def low_priority_switches(server):
+    """How often the threads of low priority have gone to sleep, once they all are asleep."""
+
+    def threads():
+        for task in Path(f"/proc/{server.process.pid}/task").iterdir():
+            with contextlib.suppress(OSError):
+                lines = (task / "status").read_text().splitlines()
+                status = dict(line.split(":", 1) for line in lines)
+                if status["Name"].strip() in ("background", "analysis"):
+                    yield status["State"].split()[0], int(status["voluntary_ctxt_switches"])
+
+    wait_until(lambda: [state for state, _ in threads()] == ["S", "S"])
+    return sum(switches for _, switches in threads())
+
+
+def test_no_tile_or_page_waits_for_a_thread_of_low_priority(start):
+    """Such a thread gets a tenth of its share of a machine that other programs keep busy."""
+    server = start("--threads", "1", "--max-in-memory-file", "1KiB")
+    before = low_priority_switches(server)
+    points = shapely.points(np.random.default_rng(1).uniform(0, 64, (99, 2)))
+    server.send(geojson(points, n=range(99)), "on-disk")
+    server.send(geojson([shapely.box(0, 0, 32, 32)]), "zones")
+    summary = server.define({"type": "Summary", "source": "on-disk", "zones": "zones"})
+    for path in [
+        "/layers/on-disk/tiles/0/0/0.png?attribute=n",
+        "/layers/on-disk/legend.json?attribute=n",
+        "/layers/zones/tiles/0/0/0.mvt",
+        "/overlay/intersection/on-disk/zones/tiles/2/0/0.mvt",
+        f"{summary.path}/tiles/0/0/0.png?attribute=count",
+        "/ogc/collections/on-disk/items",
+    ]:
+        server.get(path)
+        assert low_priority_switches(server) == before, path
+    server.get("/zonal/on-disk/zones")
+    wait_until(lambda: low_priority_switches(server) > before)

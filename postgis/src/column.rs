@@ -11,7 +11,8 @@ pub(crate) const COLUMNS: &str = "
     SELECT a.attname::text, base.typname::text, base.typcategory::text, home.nspname::text,
         greatest(a.atttypmod, t.typtypmod),
         EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisunique AND indnkeyatts = 1
-            AND indkey[0] = a.attnum AND (indisprimary OR c.relkind = 'm') AND indpred IS NULL)
+            AND indkey[0] = a.attnum AND (indisprimary OR c.relkind = 'm') AND indpred IS NULL),
+        a.attnotnull
     FROM pg_attribute a
     JOIN pg_class c ON c.oid = a.attrelid
     JOIN pg_namespace n ON n.oid = c.relnamespace
@@ -36,6 +37,7 @@ pub(crate) struct SqlColumn {
     /// The type's modifier, or -1.
     pub(crate) modifier: i32,
     pub(crate) is_key: bool,
+    pub(crate) is_not_null: bool,
 }
 
 impl SqlColumn {
@@ -47,6 +49,7 @@ impl SqlColumn {
             type_schema: row.try_get(3)?,
             modifier: row.try_get(4)?,
             is_key: row.try_get(5)?,
+            is_not_null: row.try_get(6)?,
         })
     }
 
@@ -76,7 +79,8 @@ impl SqlColumn {
             (_, "A" | "C") => (FieldType::Text, format!("to_json({column})::text")),
             _ => (FieldType::Text, format!("{column}::text")),
         };
-        Some(Attribute { name: self.name.clone(), field_type, value })
+        let is_date = matches!(&*self.type_name, "date" | "timestamp" | "timestamptz");
+        Some(Attribute { name: self.name.clone(), field_type, is_date, value })
     }
 }
 
@@ -85,6 +89,8 @@ impl SqlColumn {
 pub(crate) struct Attribute {
     pub(crate) name: String,
     pub(crate) field_type: FieldType,
+    /// Whether the column is a date or a timestamp.
+    pub(crate) is_date: bool,
     /// The expression of the field's value. An integer keeps its own width, so that its index applies.
     pub(crate) value: String,
 }

@@ -23,6 +23,8 @@ const GEOGRAPHY_STEPS: f64 = 16.0;
 pub struct Selection<'a> {
     /// A bounding box and its CRS.
     pub window: Option<(Bounds, &'a Crs)>,
+    /// Whether a window also takes the rows whose geometry is null.
+    pub includes_null_geometry: bool,
     /// The indices of the fields.
     pub fields: &'a [usize],
     /// A condition on the fields.
@@ -82,6 +84,7 @@ impl Table {
     pub fn first_rows(&self, count: usize) -> Result<Rows> {
         let selection = Selection {
             window: None,
+            includes_null_geometry: false,
             fields: &(0..self.attributes.len()).collect::<Vec<_>>(),
             condition: &Condition::ALWAYS,
             needs_geometry: true,
@@ -109,19 +112,22 @@ impl Table {
         let fields = (0..self.attributes.len()).filter(|&field| self.is_selected(selection, field));
         columns.extend(fields.map(|field| self.attributes[field].selected()));
         let mut parameters = Parameters::default();
-        let window =
-            selection.window.map_or("TRUE".into(), |window| self.near(window, &mut parameters));
+        let window = selection.window.map_or("TRUE".into(), |window| {
+            let near = self.near(window, &mut parameters);
+            if selection.includes_null_geometry {
+                format!("{near} OR {value} IS NULL")
+            } else {
+                near
+            }
+        });
         let mut writer = FilterWriter {
             attributes: &self.attributes,
             is_utf8: self.is_utf8,
             parameters: &mut parameters,
         };
         let filter = writer.write(selection.condition);
-        let order = if selection.is_ordered {
-            format!("ORDER BY {}", self.position)
-        } else {
-            String::new()
-        };
+        let order =
+            if selection.is_ordered { format!("ORDER BY {}", self.order) } else { String::new() };
         let start = match selection.page {
             None | Some((i64::MIN, _)) => "TRUE".into(),
             Some((first, _)) if self.is_position_indexed => {

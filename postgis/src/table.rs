@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tilery_config::Sensitive;
 use tilery_geo::Crs;
-use tilery_vector::FieldType;
+use tilery_vector::{FieldType, GeometryType};
 
 use crate::column::{Attribute, SqlColumn};
 use crate::error::Result;
@@ -30,6 +30,8 @@ pub(crate) struct GeometryColumn {
     /// The expression of the geometry or geography.
     pub(crate) value: String,
     pub(crate) is_geography: bool,
+    /// Whether the column allows only one type of geometry, as `geometry(Point)` does.
+    has_declared_type: bool,
     /// Whether rows have several SRIDs, and `value` converts them.
     pub(crate) is_mixed: bool,
     pub(crate) srid: i32,
@@ -44,6 +46,8 @@ impl GeometryColumn {
             relation: source.relation(),
             functions: quoted(&column.type_schema),
             value: column.reference(),
+            // The two lowest bits of that byte are for Z and M.
+            has_declared_type: column.modifier >= 0 && column.modifier & 0xfc != 0,
             is_mixed: false,
             srid: if is_geography && srid == 0 { WGS_84 } else { srid },
             is_geography,
@@ -82,7 +86,10 @@ pub struct Table {
     pub(crate) key: Option<usize>,
     /// The expression of an integer that orders the rows, and stays the same between scans.
     pub(crate) position: String,
-    /// Whether the first rows by position can be had without reading them all.
+    /// What follows `ORDER BY`: the position, and if rows may share one, a hash of their values.
+    /// Without that, each page's query may order such rows anew, and so skip some and repeat others.
+    pub(crate) order: String,
+    /// Whether no position is null, and the first rows by position can be had without reading them all.
     pub(crate) is_position_indexed: bool,
     pub(crate) is_utf8: bool,
     /// The CRS of the geometry.
@@ -155,9 +162,11 @@ impl Table {
                     .push(format!("left out the {} column {:?}", column.type_name, column.name)),
             }
         }
-        let primary_key = state.columns.iter().find(|column| column.is_key);
+        let key_column = state.columns.iter().find(|column| column.is_key);
+        let has_null_key =
+            key_column.map_or(Ok(false), |key| has_null(database, &geometry, key))?;
         let primary_key =
-            primary_key.and_then(|key| attributes.iter().position(|it| it.name == key.name));
+            key_column.and_then(|key| attributes.iter().position(|it| it.name == key.name));
         let key =
             primary_key.or_else(|| stand_in_key(&attributes).filter(|_| !state.has_row_addresses));
         let integer_key = key.filter(|&key| attributes[key].field_type == FieldType::Integer);
@@ -172,17 +181,27 @@ impl Table {
                 key.is_none(),
             ),
         };
+        // A parent's primary key does not bind the tables that inherit from it.
+        let is_unique = key == primary_key && state.has_row_addresses && !has_null_key;
+        let order = if key.is_none() || is_unique {
+            position.clone()
+        } else {
+            format!("{position}, {}", row_hash(&geometry, &attributes, true))
+        };
         let stamped = [definition.as_bytes(), crs.definition().as_bytes(), state.stamp.as_bytes()];
         Ok(Self {
             database: Arc::clone(database),
             fingerprint: blake3::hash(&stamped.concat()),
-            is_position_indexed: integer_key.is_some() && integer_key == primary_key,
+            is_position_indexed: integer_key.is_some()
+                && integer_key == primary_key
+                && !has_null_key,
             is_utf8: state.is_utf8,
             version: Version::new((Arc::clone(database), source), (state, checked), expiry),
             geometry,
             attributes,
             key,
             position,
+            order,
             crs,
             survey,
             notes,
@@ -194,6 +213,28 @@ impl Table {
     pub fn name(&self) -> String {
         self.geometry.source.name()
     }
+
+    /// The type that the column demands of every geometry. The survey alone cannot tell, since it may
+    /// be of a sample, or of older rows.
+    pub fn shared_geometry_type(&self) -> Option<GeometryType> {
+        let types = &self.survey.types;
+        types.first().copied().filter(|_| self.geometry.has_declared_type && types.len() == 1)
+    }
+
+    /// The indices of the fields that are dates or timestamps.
+    pub fn date_fields(&self) -> Vec<usize> {
+        (0..self.attributes.len()).filter(|&field| self.attributes[field].is_date).collect()
+    }
+}
+
+/// Whether a key is null in some row, which the unique index of a materialized view allows.
+fn has_null(database: &Arc<Database>, geometry: &GeometryColumn, key: &SqlColumn) -> Result<bool> {
+    if key.is_not_null {
+        return Ok(false);
+    }
+    let text =
+        format!("SELECT 1 FROM {} t WHERE {} IS NULL LIMIT 1", geometry.relation, key.reference());
+    Ok(!database.rows(Parameters::default().finish(text), database.opening())?.is_empty())
 }
 
 fn stand_in_key(attributes: &[Attribute]) -> Option<usize> {

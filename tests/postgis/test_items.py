@@ -1,5 +1,6 @@
 """OGC API - Features reads a table page by page."""
 
+import pytest
 from support.items import item, items
 
 GRID = """
@@ -13,8 +14,7 @@ def test_pages_make_up_the_export_whatever_the_key(database, publish):
     database.sql(f"""
         CREATE TABLE paged AS {GRID}; ALTER TABLE paged ADD PRIMARY KEY (fid);
         CREATE TABLE paged_by_text AS {GRID}; ALTER TABLE paged_by_text ADD PRIMARY KEY (code);
-        CREATE TABLE paged_keyless AS {GRID};
-        CREATE VIEW paged_with_ties AS SELECT nullif(fid / 10, 2) AS id, geom FROM paged""")
+        CREATE TABLE paged_keyless AS {GRID}""")
     for table in ("paged", "paged_by_text", "paged_keyless"):
         layer = publish(table)
         due = layer.get("/features.geojson").json()["features"]
@@ -27,6 +27,43 @@ def test_pages_make_up_the_export_whatever_the_key(database, publish):
         # The database cannot apply this filter, so a page takes several queries.
         assert items(layer, limit=1, filter="fid % 50 == 49") == [due[4], due[54]]
 
-    tied = publish("paged_with_ties")
-    due = [feature.get("id") for feature in tied.get("/features.geojson").json()["features"]]
-    assert [feature.get("id") for feature in items(tied, limit=4)] == due
+
+@pytest.mark.parametrize(
+    ("name", "statements"),
+    [
+        ("tied", "CREATE VIEW tied AS SELECT nullif(fid % 3, 2) AS id, code, geom FROM ({grid}) g"),
+        (
+            "null_key",
+            """CREATE MATERIALIZED VIEW null_key AS
+            SELECT nullif(fid, 7) AS id, code, geom FROM ({grid}) g;
+            CREATE UNIQUE INDEX ON null_key (id)""",
+        ),
+        (
+            "inherited",
+            """CREATE TABLE inherited (id int PRIMARY KEY, code text, geom geometry(Point, 4326));
+            CREATE TABLE heir () INHERITS (inherited);
+            INSERT INTO heir SELECT fid % 3, code, geom FROM ({grid}) g""",
+        ),
+    ],
+    ids=["view", "materialized view", "inheritance"],
+)
+def test_pages_have_each_row_once_where_keys_repeat_or_are_null(
+    database, publish, name, statements
+):
+    database.sql(statements.format(grid=GRID))
+    layer = publish(name)
+    found = items(layer, limit=7)
+    codes = sorted(feature["properties"]["code"] for feature in found)
+    assert codes == sorted(database.sql(f"SELECT code FROM {name}"))
+    assert found == layer.get("/features.geojson").json()["features"]
+
+
+def test_rows_with_no_geometry_or_no_date_match_and_a_date_is_known_by_its_type(database, publish):
+    database.sql("""
+        CREATE TABLE sparse (n int PRIMARY KEY, closed date, geom geometry(Point, 4326));
+        INSERT INTO sparse SELECT n, NULL, ST_Point(50, 50, 4326) FROM generate_series(1, 300) n;
+        INSERT INTO sparse VALUES (301, '2020-05-06', ST_Point(1, 1, 4326)),
+            (302, '2021-05-06', NULL), (303, 'infinity', ST_Point(50, 50, 4326))""")
+    layer = publish("sparse")
+    assert [it["id"] for it in items(layer, bbox="0,0,2,2", limit=1)] == [301, 302]
+    assert [it["id"] for it in items(layer, datetime="2021", offset=299)] == [300, 302, 303]

@@ -401,3 +401,13 @@ def test_a_declared_table_needs_no_allow_and_grants_none(database, town, start, 
     assert ids(Layer(server, "town")) == ids(town[0])
     definition = {"type": "Source", "url": database.url(), "table": "town"}
     server.problem("PUT", "/layers/mine", 403, json=definition)
+
+
+def test_flatgeobuf_keeps_a_geometry_type_that_the_sample_lacks(database, publish):
+    database.sql("""
+        CREATE TABLE assorted WITH (autovacuum_enabled = off) AS
+        SELECT n, ST_Point(n % 50, n / 100, 4326) geom FROM generate_series(1, 1000) n;
+        INSERT INTO assorted VALUES (0, 'SRID=4326;LINESTRING(1 2, 3 4)');
+        UPDATE pg_class SET reltuples = 5e7 WHERE relname = 'assorted'""")
+    exported = geopandas.read_file(io.BytesIO(publish("assorted").get("/features.fgb").content))
+    assert list(exported.geometry[-2:]) == [Point(0, 10), LineString([(1, 2), (3, 4)])]

@@ -73,6 +73,22 @@ def test_a_bounding_box_selects_what_geos_does(lines, table):
     assert numbers(lines, **point, limit=1) == [COUNT - 1]
 
 
+def test_features_with_no_geometry_match_any_bounding_box(lines):
+    # On disk, the nulls share one chunk with far points, and fill another.
+    points = [shapely.Point(1, 1), None, *[shapely.Point(99, -9)] * 50, *[None] * 1100]
+    layer = lines.server.send(geojson(points, crs=None, n=range(len(points))))
+    assert numbers(layer, bbox="0,0,2,2") == [0, 1, *range(52, len(points))]
+    assert numbers(layer, bbox="5,5,6,6", filter="n < 53") == [1, 52]
+    assert len(layer.get("/features.geojson", bbox="0,0,2,2").json()["features"]) == 1
+
+
+def test_a_blank_date_matches_and_a_rare_one_is_tested(lines):
+    dates = [None] * 2000
+    dates[1:4] = "2020-05-06", "", "2021-05-06"
+    layer = lines.server.send(geojson([shapely.Point(1, 1)] * 2000, n=range(2000), date=dates))
+    assert numbers(layer, datetime="2021", filter="n < 5") == [0, 2, 3, 4]
+
+
 @pytest.mark.parametrize(
     ("params", "due"),
     [

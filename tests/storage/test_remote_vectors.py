@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from support.items import items
 from support.origin import web_server
 from support.server import Layer, rgba, values
 from support.towns import buildings, city_tile, trips
@@ -65,6 +66,18 @@ def test_small_windows_are_read_by_ranges_and_a_large_one_downloads(start, house
         layer = Layer(start(*flags), "houses")
         np.testing.assert_equal(close_up(layer), wanted)
         assert fetched_bytes(origin) <= 1 << 17
+
+
+def test_items_with_no_geometry_are_found_in_any_row_group(start, tmp_path):
+    frame, path = buildings(5000), tmp_path / "houses.parquet"
+    frame = frame.iloc[frame.hilbert_distance().argsort()].reset_index(drop=True)
+    frame.loc[[7, 4000], "geometry"] = None
+    frame.to_parquet(path, row_group_size=250, write_covering_bbox=True)
+    with web_server(tmp_path) as origin:
+        server = start("--allow", origin.url, *ON_DISK)
+        layer = server.define({"type": "Source", "url": f"{origin.url}/{path.name}"})
+        assert [feature["id"] for feature in items(layer, bbox="-50,0,-49,1")] == [7, 4000]
+    assert "importing" not in server.log()
 
 
 def test_a_file_too_large_to_download_still_shows_close_up(start, houses):

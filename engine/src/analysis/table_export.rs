@@ -52,9 +52,8 @@ impl TableExport {
                 writer.finish()
             }
             FeatureFormat::FlatGeobuf => {
-                let types = self.table.details().geometry_types;
                 // The number of features is not known before they are read, which 0 says.
-                let header = (types.first().copied().filter(|_| types.len() == 1), 0);
+                let header = (self.table.shared_geometry_type(), 0);
                 let schema = flatgeobuf_properties(&self.fields, sample);
                 let mut writer =
                     FlatGeobufWriter::new(out, (&self.name, &sample.crs), &schema, header)?;

@@ -28,8 +28,9 @@ impl Layer {
             None => None,
         };
         if let Some(table) = self.stored_table() {
-            let criteria = Criteria::new(table.sample(), (&request.overrides, query), window)?;
-            let page = shared.scan((&table, ScanExtent::Whole), move |table, context| {
+            let source = (&**table.sample(), &table.date_fields()[..]);
+            let criteria = Criteria::new(source, (&request.overrides, query), window)?;
+            let page = shared.scan((&table, ScanExtent::Awaited), move |table, context| {
                 criteria.page_of_table((table, &context.cancel), range)
             });
             return page.await;
@@ -42,7 +43,7 @@ impl Layer {
         };
         let (parameters, query) = (request.overrides, query.0.to_owned());
         blocking(move || {
-            Criteria::new(&features.vectors, (&parameters, Query(&query)), window)?
+            Criteria::new((&features.vectors, &[]), (&parameters, Query(&query)), window)?
                 .page_in_memory(features, projected, range)
         })
         .await
@@ -59,9 +60,9 @@ impl Layer {
         // A filter would move the page on to the next feature that passes it.
         let shown = request.overrides.clone().only(&["fields"]);
         let page = if let Some(table) = self.stored_table() {
-            let criteria = Criteria::new(table.sample(), (&shown, Query("")), None)?;
+            let criteria = Criteria::new((table.sample(), &[]), (&shown, Query("")), None)?;
             let shared = services.planner.features();
-            let find = shared.scan((&table, ScanExtent::Whole), move |table, context| {
+            let find = shared.scan((&table, ScanExtent::Awaited), move |table, context| {
                 let table = (table, &context.cancel);
                 let position = position_in_table(table, &wanted)?;
                 position.map(|at| criteria.page_of_table(table, PageRange::at(at))).transpose()
@@ -69,7 +70,7 @@ impl Layer {
             find.await?
         } else {
             let features = self.source.features(&request, None).await?;
-            let criteria = Criteria::new(&features.vectors, (&shown, Query("")), None)?;
+            let criteria = Criteria::new((&features.vectors, &[]), (&shown, Query("")), None)?;
             blocking(move || {
                 let row = row_of_id(&features.vectors, features.vectors.shapes.len(), &wanted);
                 row.map(|row| criteria.page_in_memory(features, None, PageRange::at(row as u64)))

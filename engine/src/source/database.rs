@@ -129,6 +129,7 @@ impl FeatureTable for DatabaseTable {
         let always = Condition::ALWAYS;
         let selection = Selection {
             window: scan.window.as_ref().map(|(bounds, crs)| (*bounds, crs)),
+            includes_null_geometry: scan.includes_null_geometry,
             fields: &scan.columns,
             condition: scan
                 .filter
@@ -146,6 +147,14 @@ impl FeatureTable for DatabaseTable {
                 rows.positions.iter().map(|position| position.abs_diff(i64::MIN)).collect();
             visit(Batch::new(&self.sample, scan, (rows.shapes, rows.fields, rows.ids), positions))
         })
+    }
+
+    fn shared_geometry_type(&self) -> Option<GeometryType> {
+        self.table.shared_geometry_type()
+    }
+
+    fn date_fields(&self) -> Vec<usize> {
+        self.table.date_fields()
     }
 
     fn files(&self) -> Option<&dyn SourceFiles> {

@@ -9,7 +9,7 @@ use super::rows::RowBuffer;
 use super::window::DegreeWindow;
 use super::{Chunk, IndexedFile, Rows, ScanError};
 use crate::mvt::RankCounts;
-use crate::{Field, ImageWindow, MarkUse};
+use crate::{Field, GeometryType, ImageWindow, MarkUse};
 
 /// One task reads this many chunks.
 pub(super) const CHUNKS_PER_TASK: usize = 32;
@@ -35,6 +35,8 @@ pub struct RowFilter<'a> {
 pub struct RowQuery<'a> {
     /// A bounding box and its CRS. The scan may also give some features near it.
     pub window: Option<(&'a Bounds, &'a Crs)>,
+    /// Whether an ordered scan of a window also gives the features that have no geometry.
+    pub includes_null_geometry: bool,
     /// The indices of the wanted fields. The one after the last field is the key.
     pub columns: &'a [usize],
     /// The scan gives only features that pass.
@@ -78,8 +80,12 @@ impl<'a> Task<'a> {
             return Err(ScanError::Stopped);
         }
         let touches = self.window.map(|window| window.row_test(chunk.entry));
-        let is_chosen =
-            |row: &Row| touches.as_ref().is_none_or(|touches| touches(row)) && is_wanted(row);
+        let includes_null = self.query.includes_null_geometry;
+        let is_chosen = |row: &Row| {
+            (touches.as_ref().is_none_or(|touches| touches(row))
+                || (includes_null && !row.flags.has(Flags::HAS_GEOMETRY)))
+                && is_wanted(row)
+        };
         let mut rows = Vec::with_capacity(chunk.len());
         rows.extend(
             chunk
@@ -152,8 +158,16 @@ impl IndexedFile {
         visit: &RowVisitor<'_>,
     ) -> Result<(), ScanError> {
         let window = self.degree_window(query);
-        let (chunks, mut task) =
+        let (mut chunks, mut task) =
             (self.chunks_in(0, window.as_ref()), Task::new(self, query, window.as_ref()));
+        let has_nulls = self.metadata.geometry_types >> GeometryType::Null as u8 & 1 == 1;
+        if query.includes_null_geometry && window.is_some() && has_nulls {
+            // A null geometry has no dimension, so its chunk has none that all rows share.
+            let all = self.chunks_in(0, None).into_iter();
+            chunks.extend(all.filter(|chunk| chunk.entry.flags.dimension().is_none()));
+            chunks.sort_unstable_by_key(|chunk| chunk.index);
+            chunks.dedup_by_key(|chunk| chunk.index);
+        }
         let mut is_first = true;
         while count > 0 && first < u64::MAX {
             // A pass finds the lowest positions. `end` falls as it does, so that few rows are filtered.

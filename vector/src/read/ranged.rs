@@ -63,6 +63,8 @@ pub struct FileWindow {
     copies: Vec<Bounds>,
     /// Half the world's width, in a CRS that repeats.
     half_period: f64,
+    /// Whether the features whose geometry is null are wanted too. An indexed FlatGeobuf file has none.
+    pub(super) includes_null_geometry: bool,
 }
 
 impl FileWindow {
@@ -120,7 +122,7 @@ impl RangedFile {
     }
 
     /// A bounding box of any CRS as a window in the file's.
-    pub fn window(&self, window: (&Bounds, &Crs)) -> FileWindow {
+    pub fn window(&self, window: (&Bounds, &Crs), includes_null_geometry: bool) -> FileWindow {
         let (crs, wgs84) = (&self.schema.crs, &Crs::wgs84());
         let around = DegreeWindow::around(window, crs);
         // Only near its data is a CRS sure to show all of a window.
@@ -135,6 +137,7 @@ impl RangedFile {
         FileWindow {
             copies,
             half_period: crs.period().map_or(f64::INFINITY, |period| period / 2.0),
+            includes_null_geometry,
         }
     }
 
@@ -172,8 +175,9 @@ impl RangedFile {
         };
         let table = builder.finish(self.layout.format(), crs, options.crs.as_ref())?;
         let points = |row: usize| &table.shapes.points()[table.shapes.point_span(row..row + 1)];
+        let is_wanted_null = |row: usize| window.includes_null_geometry && points(row).is_empty();
         let rows = (0..table.shapes.len())
-            .filter(|&row| window.touches(&bounds_of(points(row))))
+            .filter(|&row| is_wanted_null(row) || window.touches(&bounds_of(points(row))))
             .collect();
         Ok((table, rows))
     }

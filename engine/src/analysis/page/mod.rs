@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use tilery_geo::{Bounds, Crs};
 use tilery_overlay::Cancel;
 use tilery_rasterize::Geometry;
+use tilery_vector::GeometryType;
 
 pub(crate) use self::ids::{position_in_table, row_of_id};
 use self::time::TimeFilter;
@@ -66,12 +67,13 @@ pub(crate) struct Criteria {
 
 impl Criteria {
     /// Reads `filter` and `fields` from the parameters, and `datetime` and `datetime_field` from the query.
+    /// `date_fields` are those that the source declares as dates.
     pub(crate) fn new(
-        sample: &VectorSource,
+        (sample, date_fields): (&VectorSource, &[usize]),
         (parameters, query): (&Parameters, Query<'_>),
         window: Option<(Bounds, Crs)>,
     ) -> Result<Self, Error> {
-        let (schema, time) = (sample.schema(), TimeFilter::new(sample, query)?);
+        let (schema, time) = (sample.schema(), TimeFilter::new((sample, date_fields), query)?);
         let mut filter = schema.filter(parameters)?;
         if let Some(near) = time.as_ref().map(|time| time.necessary_condition(sample)) {
             let both = match parameters.one("filter") {
@@ -112,6 +114,7 @@ impl Criteria {
             self.fields.indices(sample).into_iter().chain(self.time.as_ref().map(|it| it.field));
         let mut scan = Scan {
             window: self.window.clone(),
+            includes_null_geometry: true,
             needs_geometry: true,
             needs_ids: true,
             is_ordered: true,
@@ -154,7 +157,13 @@ impl Criteria {
     fn matching(&self, batch: &Batch, projected: Option<Arc<Geometry>>) -> Vec<usize> {
         let mut rows = match &self.window {
             Some((bounds, crs)) => {
-                touching(&projected.unwrap_or_else(|| batch.vectors.geometry(crs).into()), bounds)
+                let geometry = projected.unwrap_or_else(|| batch.vectors.geometry(crs).into());
+                let mut rows = touching(&geometry, bounds);
+                // OGC API demands that a feature with no geometry matches any bounding box.
+                let types = batch.vectors.shapes.types();
+                rows.extend((0..types.len()).filter(|&row| types[row] == GeometryType::Null));
+                rows.sort_unstable();
+                rows
             }
             None => (0..batch.len()).collect(),
         };

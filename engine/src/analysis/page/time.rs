@@ -25,21 +25,33 @@ pub(super) struct TimeFilter {
 }
 
 impl TimeFilter {
-    /// `None` if the query has no `datetime`, or the layer no dates.
-    pub(super) fn new(sample: &VectorSource, query: Query<'_>) -> Result<Option<Self>, Error> {
+    /// `None` if the query has no `datetime`, or the layer no dates. The sample may have no value of a
+    /// field that is `declared` to hold dates.
+    pub(super) fn new(
+        (sample, declared): (&VectorSource, &[usize]),
+        query: Query<'_>,
+    ) -> Result<Option<Self>, Error> {
         let Some(text) = query.get("datetime") else { return Ok(None) };
         let seconds = parse_datetime(&text)?.into();
         let field = if let Some(name) = query.get("datetime_field") {
             let index = sample.schema().field("datetime_field", &name)?.index;
-            if first_values(&sample.fields[index]).is_none_or(|mut all| !all.all(is_date)) {
+            if !declared.contains(&index) && !may_hold_dates(&sample.fields[index]) {
                 let cause = format_args!("\"{name}\" does not hold dates such as 2021-07-04");
                 return Err(Error::parameter("datetime_field", cause));
             }
             Some(index)
         } else {
-            let dated = sample.fields.iter().enumerate().filter(|(_, field)| holds_dates(field));
-            let is_usual = |name| USUAL_NAMES.iter().any(|it| it.eq_ignore_ascii_case(name));
-            dated.min_by_key(|(_, field)| !is_usual(&field.name)).map(|(index, _)| index)
+            let is_usual = |name: &str| USUAL_NAMES.iter().any(|it| it.eq_ignore_ascii_case(name));
+            let fields = || sample.fields.iter().enumerate();
+            let dated =
+                fields().filter(|(index, field)| declared.contains(index) || holds_dates(field));
+            // A field that is null in most features may be null throughout the sample.
+            let sparse =
+                || fields().find(|(_, field)| is_usual(&field.name) && may_hold_dates(field));
+            dated
+                .min_by_key(|(_, field)| !is_usual(&field.name))
+                .or_else(sparse)
+                .map(|(index, _)| index)
         };
         Ok(field.map(|field| Self { field, seconds }))
     }
@@ -54,26 +66,35 @@ impl TimeFilter {
         let first = day(self.seconds.start.saturating_sub(DAY)).unwrap_or_default();
         let end = day(self.seconds.end.saturating_add(2 * DAY)).unwrap_or_else(|| "A".into());
         let name = quoted(&sample.fields[self.field].name, "`");
-        format!("isnull({name}) or ({name} >= '{first}' and {name} < '{end}')")
+        // The colon is the character after the digits.
+        let is_undated = format!("isnull({name}) or {name} < '0' or {name} >= ':'");
+        format!("{is_undated} or ({name} >= '{first}' and {name} < '{end}')")
     }
 
     pub(super) fn has(&self, vectors: &VectorSource, row: usize) -> bool {
         let Value::Text(text) = vectors.fields[self.field].value(row) else { return true };
-        seconds_of(text)
-            .is_some_and(|date| date.start < self.seconds.end && self.seconds.start < date.end)
+        let overlaps =
+            |date: Range<i64>| date.start < self.seconds.end && self.seconds.start < date.end;
+        // A blank or a word, such as `unknown`, stands for no date.
+        !text.starts_with(|first: char| first.is_ascii_digit())
+            || seconds_of(text).is_some_and(overlaps)
     }
 }
 
-/// The first values that are not null, if the field holds strings.
+/// The first values, if the field holds strings. Nulls, blanks and a database's infinite dates are skipped.
 fn first_values(field: &Field) -> Option<impl Iterator<Item = &str>> {
     let Column::Text(texts) = &field.column else { return None };
-    Some(texts.iter().flatten().filter(|text| !text.is_empty()).take(SAMPLED_VALUES))
+    let values =
+        texts.iter().flatten().filter(|&text| !matches!(text, "" | "infinity" | "-infinity"));
+    Some(values.take(SAMPLED_VALUES))
+}
+
+fn may_hold_dates(field: &Field) -> bool {
+    first_values(field).is_some_and(|mut values| values.all(is_date))
 }
 
 fn holds_dates(field: &Field) -> bool {
-    first_values(field)
-        .map(Iterator::peekable)
-        .is_some_and(|mut values| values.peek().is_some() && values.all(is_date))
+    may_hold_dates(field) && first_values(field).is_some_and(|mut values| values.next().is_some())
 }
 
 /// Whether a string is a day or an instant, in the one spelling that sorts by date.

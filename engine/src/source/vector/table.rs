@@ -34,6 +34,17 @@ pub trait FeatureTable: std::fmt::Debug + Send + Sync {
     /// Passes to `visit` at least the features that a scan asks for.
     fn scan(&self, scan: &Scan, visit: &Visitor<'_>) -> Result<(), Error>;
 
+    /// The type that every geometry is sure to have.
+    fn shared_geometry_type(&self) -> Option<GeometryType> {
+        let types = self.details().geometry_types;
+        types.first().copied().filter(|_| types.len() == 1)
+    }
+
+    /// The indices of the fields that the source declares as dates or timestamps.
+    fn date_fields(&self) -> Vec<usize> {
+        Vec::new()
+    }
+
     /// The files behind the table.
     fn files(&self) -> Option<&dyn SourceFiles> {
         None
@@ -97,6 +108,8 @@ pub struct TableDetails {
 pub struct Scan {
     /// A bounding box that the features touch, and its CRS.
     pub(crate) window: Option<(Bounds, Crs)>,
+    /// Whether an ordered scan of a window also gives the features whose geometry is null.
+    pub(crate) includes_null_geometry: bool,
     /// The wanted columns, as ascending indices into [`VectorSource::columns`]. They include the filter's.
     pub(crate) columns: Vec<usize>,
     pub(crate) filter: FeatureFilter,

@@ -21,7 +21,14 @@ const SUFFIX_BYTES: u64 = 8;
 const MAX_FOOTER_BYTES: u64 = 64 << 20;
 
 #[derive(Debug)]
-pub(in crate::read) struct RowGroups(Vec<(Bounds, FilePiece)>);
+pub(in crate::read) struct RowGroups(Vec<RowGroup>);
+
+#[derive(Debug)]
+struct RowGroup {
+    bounds: Bounds,
+    has_null_geometry: bool,
+    piece: FilePiece,
+}
 
 impl RowGroups {
     /// Reads the footer. `None` unless there are several row groups, each with a bounding box.
@@ -63,9 +70,13 @@ impl RowGroups {
             else {
                 return Ok(None);
             };
-            groups.push((bounds, FilePiece { bytes, positions, group }));
+            groups.push(RowGroup {
+                bounds,
+                has_null_geometry: has_null_geometry(described, &plan),
+                piece: FilePiece { bytes, positions, group },
+            });
         }
-        let all = groups.iter().map(|group| group.0).reduce(|a, b| a.union(&b));
+        let all = groups.iter().map(|group| group.bounds).reduce(|a, b| a.union(&b));
         // Great circles bulge out of the bounds of their vertices.
         Ok(all.filter(|_| groups.len() > 1 && !builder.is_spherical).map(|bounds| {
             let facts = RangedFacts {
@@ -81,8 +92,11 @@ impl RowGroups {
     pub(in crate::read) fn search(&self, window: &FileWindow) -> Vec<FilePiece> {
         self.0
             .iter()
-            .filter(|(bounds, _)| window.touches(bounds))
-            .map(|(_, piece)| piece.clone())
+            .filter(|group| {
+                window.touches(&group.bounds)
+                    || (window.includes_null_geometry && group.has_null_geometry)
+            })
+            .map(|group| group.piece.clone())
             .collect()
     }
 
@@ -110,6 +124,15 @@ fn bytes_of(group: &RowGroupMetaData, end: u64) -> Option<Range<u64>> {
         start..start.saturating_add(length)
     });
     ranges.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).filter(|all| all.end <= end)
+}
+
+/// Whether a row group's statistics count a null among its geometries or their bounding boxes.
+fn has_null_geometry(group: &RowGroupMetaData, plan: &Plan) -> bool {
+    let geometry = plan.geometry.map(|(Encoded::Wkb(leaf) | Encoded::Native { x: leaf, .. })| leaf);
+    let leaves = geometry.into_iter().chain(plan.covering.map(|[west, ..]| west));
+    leaves
+        .filter_map(|leaf| group.column(leaf).statistics()?.null_count_opt())
+        .any(|nulls| nulls > 0)
 }
 
 /// A row group's bounding box: from GeoParquet's covering, from its x and y, or from Parquet's own statistics.

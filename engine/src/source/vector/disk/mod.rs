@@ -136,6 +136,7 @@ impl DiskTable {
         };
         let query = RowQuery {
             window: scan.window.as_ref().map(|(bounds, crs)| (bounds, crs)),
+            includes_null_geometry: scan.includes_null_geometry,
             columns: &scan.columns,
             filter: condition
                 .map(|filter| RowFilter { columns: filter.fields(), evaluate: &evaluate }),

@@ -221,7 +221,7 @@ impl RangedTable {
             && self.decoded_bytes.load(Relaxed) > size
             && !self.downloading.is_locked();
         if let Some((bounds, crs)) = scan.window.as_ref().filter(|_| !is_spent) {
-            let window = self.file.window((bounds, crs));
+            let window = self.file.window((bounds, crs), scan.includes_null_geometry);
             if let Some(pieces) =
                 self.file.locate(&window, max_bytes, &|ranges| self.cache.fetch(ranges))?
             {
