@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import re
+from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -168,3 +170,18 @@ def test_a_join_is_drawn_and_follows_its_table(cpu_server):
     other = squares(cpu_server, key=[3, 1], owner=["Ann", "Bo"])
     owners = rows(cpu_server.define(join | {"table": other.name}))
     assert [row["owner"] for row in owners] == ["Bo", None, "Ann"]
+
+
+def test_a_join_that_passes_the_memory_budget_is_refused_before_it_is_made(start):
+    server = start("--max-vector-memory", "32MiB")
+    layer = squares(server, county=["a"] * 5000)
+    table = server.send(f"county,report\na,{'x' * 100_000}\n", geometry="none")
+
+    def peak_bytes():
+        status = Path(f"/proc/{server.process.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) << 10
+
+    before = peak_bytes()
+    join = {"type": "Join", "layer": layer.name, "table": table.name, "on": "county"}
+    assert "--max-vector-memory" in server.problem("PUT", "/layers/joined", 413, json=join)
+    assert peak_bytes() - before < 5000 * 100_000 / 2

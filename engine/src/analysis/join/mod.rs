@@ -4,7 +4,8 @@ mod keys;
 
 use foldhash::{HashMap, HashSet};
 use serde::Serialize;
-use tilery_vector::Field;
+use tilery_config::Budget;
+use tilery_vector::{Column, Field};
 
 use self::keys::{Spellings, keys, shown};
 use crate::Error;
@@ -62,6 +63,7 @@ pub(crate) fn join_by_key(
     features: &VectorSource,
     table: &VectorSource,
     on: &[(&str, &str)],
+    memory: &Budget,
 ) -> Result<(Vec<Field>, JoinReport), Error> {
     let left_fields = key_fields(features, on.iter().map(|pair| pair.0))?;
     let right_fields = key_fields(table, on.iter().map(|pair| pair.1))
@@ -106,6 +108,10 @@ pub(crate) fn join_by_key(
         unmatched_features: Unmatched::of(without_row.map(|(key, _)| key.as_deref())),
         unmatched_rows: Unmatched::of(unused),
     };
+    // A row is copied for each of its features, so a small table may make more than there is memory for.
+    let bytes = values.iter().map(|field| gathered_bytes(&field.column, &rows)).sum();
+    let lease = memory.lease();
+    lease.grow(bytes).map_err(|shortage| shortage.excess)?;
     let gather = |field: &&Field| Field {
         name: field.name.clone(),
         column: field.column.gather(rows.iter().copied()),
@@ -113,6 +119,19 @@ pub(crate) fn join_by_key(
     let mut joined: Vec<_> = values.iter().map(gather).collect();
     rename_apart(&mut joined, features.columns());
     Ok((features.fields.iter().cloned().chain(joined).collect(), report))
+}
+
+/// About the memory that a column takes once its `rows` are gathered.
+fn gathered_bytes(column: &Column, rows: &[Option<usize>]) -> usize {
+    match column {
+        Column::Boolean(_) => rows.len() * size_of::<Option<bool>>(),
+        Column::Integer(_) => rows.len() * size_of::<Option<i64>>(),
+        Column::Real(_) => rows.len() * size_of::<f64>(),
+        Column::Text(texts) => {
+            let strings = rows.iter().filter_map(|&row| texts.get(row?));
+            rows.len() * size_of::<usize>() + strings.map(str::len).sum::<usize>()
+        }
+    }
 }
 
 fn key_fields<'a, 'b>(

@@ -91,7 +91,7 @@ impl LayerDefinition for JoinDefinition {
             .map_or_else(|| table.vectors("a Join's \"table\", unless it has no geometry,"), Ok)?;
         let rows = rows.subset("right.filter", filter_of(&table, "right.filter", &settings))?;
         let on: Vec<_> = self.on.iter().map(|(left, right)| (&**left, &**right)).collect();
-        let (fields, report) = join_by_key(&features, &rows, &on)?;
+        let (fields, report) = join_by_key(&features, &rows, &on, &context.files.vector_memory)?;
         let JoinReport { matched, unmatched_features, unmatched_rows, .. } = &report;
         if *matched == 0 && unmatched_features.count > 0 && unmatched_rows.count > 0 {
             let (left, right) = (unmatched_features.examples(), unmatched_rows.examples());
