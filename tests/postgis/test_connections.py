@@ -90,9 +90,14 @@ def test_passwords_stay_secret(own, start, binary, tmp_path):
         (422, source(f"{own.url()}?pasword={PASSWORD}")),
         (403, source(own.url(database=f"other?password={PASSWORD}"))),
         (403, {"type": "Mosaic", "url": own.url()}),
+        (422, source(f"PG:dbname=postgres password={PASSWORD}")),
+        (422, source(f"dbname='postgres' user='maps' password='{PASSWORD}'")),
     ]:
         replies.append(server.ask("PUT", "/layers/x", status, json=definition))
-    assert "password authentication failed" in replies[-6].text
+    assert "password authentication failed" in replies[-8].text
+    assert "postgresql://USER@" in replies[-1].text
+    (stored,) = server.data.glob("layers/*")
+    assert stored.stat().st_mode & 0o077 == 0
     command = [binary, "serve", wrong, "--data-dir", tmp_path / "x", "--listen", "127.0.0.1:0"]
     failed = subprocess.run(command, capture_output=True, text=True, env=environment())
     assert failed.returncode == 1 and "password authentication failed" in failed.stderr

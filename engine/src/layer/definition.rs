@@ -189,6 +189,12 @@ fn parse_with(
         attribution,
         rest,
     } = serde_json::from_str(json).map_err(|error| unusable(&error))?;
+    if url.as_deref().is_some_and(is_connection_string) {
+        // It may hold a password, which the error for a missing file would quote.
+        return Err(Error::Unusable(
+            "the url is a list of PostgreSQL's keywords; write postgresql://USER@HOST:PORT/DATABASE".into(),
+        ));
+    }
     let is_known = |key: &str| match &*kind {
         "Overlay" => FOR_OVERLAYS.contains(&key),
         other => matches!(other, "Join" | "Summary"),
@@ -247,6 +253,12 @@ fn parse_with(
             attribution: overrides.attribution.or(attribution),
         },
     })
+}
+
+/// Whether a string names a database as GDAL's `PG:` or QGIS does, and not by a URL.
+fn is_connection_string(text: &str) -> bool {
+    let is_secret = |word: &str| word.trim_start_matches(['"', '\'']).starts_with("password=");
+    text.starts_with("PG:") || text.split_whitespace().any(is_secret)
 }
 
 /// Whether a JSON object is meant as a definition, and not as GeoJSON, STAC or the like.
