@@ -330,7 +330,17 @@ def test_uploads_last_until_they_are_deleted(start, path):
     server = start()
     check(Layer(server, "kept"), CUBE.t2m[-1])
     server.ask("DELETE", "/layers/kept")
-    wait_until(lambda: not any((start().data / "sources").iterdir()))
+    wait_until(lambda: not any((server.data / "sources").iterdir()))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress], ids=["plain", "gzip"])
+def test_a_replaced_upload_goes_and_a_layer_with_the_same_content_stays(start, path, pack):
+    server, content = start(), pack(path.read_bytes())
+    check(server.send(content, "replaced"), CUBE.t2m[-1])
+    twin = server.send(content, "twin")
+    server.send(content, "replaced")
+    wait_until(lambda: len(list((server.data / "sources").iterdir())) == 2)
+    check(twin, CUBE.t2m[-1])
 
 
 def test_a_remote_file_is_read_only_where_a_tile_needs_it(start, tmp_path):
@@ -358,6 +368,8 @@ def test_only_large_fields_get_overviews(start, tmp_path, path):
     (pixels,), has_data = values(Layer(server, "large").tile(MERCATOR.tile(10, 10, 2), ".tif"))
     assert built() == 1
     assert pixels[has_data].mean() == pytest.approx(field.mean(), rel=0.05)
+    shutil.copy(path, tmp_path / "large.nc")
+    wait_until(lambda: server.get("/layers/large") and built() == 0)
 
 
 def test_commands_take_a_cube(binary, layer, path, tmp_path):

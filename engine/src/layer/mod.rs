@@ -201,6 +201,7 @@ impl dyn LayerSource {
     pub(crate) fn discard(&self) {
         self.files().inspect(|files| files.discard());
         self.table().inspect(|table| table.discard());
+        self.rasters().and_then(|rasters| rasters.cube()).inspect(|cube| cube.discard());
     }
 
     /// The dataset, if the source is a single raster file.

@@ -8,7 +8,7 @@ use std::time::UNIX_EPOCH;
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tilery_geo::{Crs, View};
 
 use super::RasterSource;
@@ -64,26 +64,29 @@ impl SceneFile {
 
 #[derive(Debug)]
 struct OpenFile {
-    dataset: Arc<Dataset>,
+    /// `None` once it is closed. The cache may keep an entry for long after it was removed.
+    dataset: RwLock<Option<Arc<Dataset>>>,
     /// When a local file was last compared with the disk, in Unix seconds. `None` for a folder's file,
     /// whose key changes with it.
     checked: Option<AtomicU64>,
 }
 
 impl OpenFile {
-    /// A remote file knows whether a read has found it replaced. A local one is checked once a second.
-    fn is_current(&self) -> bool {
+    /// The dataset, unless its file has changed. A remote file knows whether a read has found it
+    /// replaced. A local one is checked once a second.
+    fn current(&self) -> Option<Arc<Dataset>> {
+        let dataset = self.dataset.read().clone()?;
         let second = UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
-        let is_due = self.dataset.remote().is_some()
+        let is_due = dataset.remote().is_some()
             || self
                 .checked
                 .as_ref()
                 .is_some_and(|last| last.swap(second, Ordering::Relaxed) != second);
-        if is_due && self.dataset.has_changed() {
+        if is_due && dataset.has_changed() {
             self.checked.iter().for_each(|last| last.store(0, Ordering::Relaxed));
-            return false;
+            return None;
         }
-        true
+        Some(dataset)
     }
 }
 
@@ -100,9 +103,10 @@ pub(crate) struct OpenFiles {
 impl Default for OpenFiles {
     fn default() -> Self {
         let weigh = |_: &Arc<str>, file: &Arc<OpenFile>| {
-            let raster = &file.dataset.original;
+            let Some(dataset) = &*file.dataset.read() else { return 0 };
+            let raster = &dataset.original;
             let blocks: usize = raster.images().map(|image| image.blocks().len()).sum();
-            let is_copy = file.dataset.remote().is_some_and(|file| file.object.is_copy());
+            let is_copy = dataset.remote().is_some_and(|file| file.object.is_copy());
             let copied = if is_copy { raster.source().size() / DISK_BYTES_PER_BYTE } else { 0 };
             (BYTES_PER_FILE + blocks * BYTES_PER_BLOCK + copied as usize).min(MAX_BYTES / 2) as u32
         };
@@ -117,12 +121,21 @@ impl Default for OpenFiles {
 
 impl OpenFiles {
     pub(super) fn get(&self, key: &str) -> Option<Arc<Dataset>> {
-        self.files.get(key).filter(|file| file.is_current()).map(|file| Arc::clone(&file.dataset))
+        self.files.get(key)?.current()
+    }
+
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.files.contains_key(key)
+    }
+
+    /// Closes a file, and returns its dataset if it was open.
+    pub(super) fn close(&self, key: &str) -> Option<Arc<Dataset>> {
+        self.files.remove(key)?.dataset.write().take()
     }
 
     /// Closes a file that has changed, and removes its derived files.
     pub(super) fn discard(&self, key: &str) {
-        self.files.remove(key).inspect(|file| file.dataset.discard_derived());
+        self.close(key).inspect(|dataset| dataset.discard_derived());
     }
 
     /// Requests for one file share one opening. A failure is not kept, since it may be transient.
@@ -132,17 +145,19 @@ impl OpenFiles {
         is_checked: bool,
         open: impl FnOnce() -> Result<Arc<Dataset>, Error>,
     ) -> Result<Arc<Dataset>, Error> {
-        match self.files.get(key) {
-            Some(file) if file.is_current() => return Ok(Arc::clone(&file.dataset)),
-            Some(_) => self.discard(key),
+        match self.files.get(key).map(|file| file.current()) {
+            Some(Some(dataset)) => return Ok(dataset),
+            Some(None) => self.discard(key),
             None => {}
         }
         let opened = self.files.try_get_with(key.into(), || {
             let dataset = open()?;
             self.scratch.get().map(|folder| dataset.scratch.get_or_init(|| folder.clone()));
+            let dataset = RwLock::new(Some(dataset));
             Ok(Arc::new(OpenFile { dataset, checked: is_checked.then(AtomicU64::default) }))
         });
-        opened.map(|file| Arc::clone(&file.dataset)).map_err(|error| Error::clone(&error))
+        let dataset = opened.map_err(|error| Error::clone(&error))?.dataset.read().clone();
+        dataset.ok_or_else(|| Error::SourceChanged("the file has just changed; try again".into()))
     }
 }
 

@@ -9,6 +9,7 @@ mod choice;
 mod colours;
 mod names;
 mod open;
+mod open_slices;
 mod remote;
 mod sel;
 mod slice;
@@ -26,6 +27,7 @@ use tilery_decode::Source;
 pub use self::array::CubeArray;
 use self::choice::Choice;
 pub(crate) use self::colours::DefaultRamp;
+use self::open_slices::OpenSlices;
 pub(crate) use self::slice::CubeSlice;
 pub(crate) use self::variable::CubeVariable;
 use super::model::BandModel;
@@ -66,7 +68,24 @@ pub(crate) struct CubeBands {
     pub(crate) steps: usize,
 }
 
+impl Drop for CubeSource {
+    fn drop(&mut self) {
+        if !self.folders.get_mut().is_empty() {
+            self.open_slices().for_each(OpenSlices::mark_temporary);
+        }
+    }
+}
+
 impl CubeSource {
+    fn open_slices(&self) -> impl Iterator<Item = &OpenSlices> {
+        self.variables.iter().flat_map(|variable| &variable.parts).map(|part| &part.open_slices)
+    }
+
+    /// Closes an upload's slices and removes their overviews, once no request reads them any more.
+    pub(crate) fn discard(&self) {
+        self.open_slices().for_each(OpenSlices::mark_discarded);
+    }
+
     /// The paths of the local files.
     pub(super) fn paths(&self) -> impl Iterator<Item = PathBuf> {
         let sources = self.files.iter().flat_map(|file| &file.sources);

@@ -31,6 +31,7 @@ impl CubeSlice {
         opener: &FileOpener,
     ) -> Result<Arc<Dataset>, Error> {
         let raster = self.part.map.raster(self.step, &self.indices)?;
+        self.part.open_slices.add(&opener.open_files, self.fingerprint);
         Ok(Dataset::of_slice(raster, &self.part.placed, self.fingerprint, &opener.folder))
     }
 

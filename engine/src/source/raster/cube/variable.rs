@@ -7,6 +7,7 @@ use tilery_cubes::{MapVariable, Timestamp};
 
 use super::super::model::BandType;
 use super::super::placed::Placed;
+use super::open_slices::OpenSlices;
 use crate::cache_key::CacheKey;
 
 /// A variable in one file.
@@ -17,6 +18,7 @@ pub(crate) struct Part {
     pub(super) fingerprint: blake3::Hash,
     /// The date in the file's name or attributes, if the variable has no time of its own.
     date: Option<Timestamp>,
+    pub(super) open_slices: OpenSlices,
 }
 
 /// A time at which one of a variable's parts has data, and the index of that time there.
@@ -110,6 +112,7 @@ impl CubeVariable {
                 placed: Arc::clone(placed),
                 fingerprint: key.field((&*map.variable.path, map.grid.identity)).finish(),
                 date: file.date.filter(|_| map.time.is_none()),
+                open_slices: OpenSlices::new(map),
             }));
         }
         // Hundreds of variables may share a million steps.
