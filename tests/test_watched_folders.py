@@ -144,6 +144,24 @@ def test_a_file_is_not_served_while_its_writer_pauses(start, folder, tmp_path, d
     wait_until(lambda: levels(Layer(server, "overwritten"), 2) == [None, 20])
 
 
+def test_a_file_that_is_closed_half_done_is_served_whole_once_it_is_finished(
+    start, folder, tmp_path
+):
+    sheet(folder / "first.tif", 1)
+    server = start(folder, "--allow", folder)
+    mosaic = server.define({"type": "Mosaic", "url": str(folder)})
+    content, path = sheet(tmp_path / "a.tif", 2, 1).read_bytes(), folder / "resumed.tif"
+    path.write_bytes(content[:1000].ljust(len(content), b"\0"))
+    wait_until(lambda: levels(mosaic, 2) == [1, 0])
+    # As when a download is resumed, neither the size nor the time of modification changes.
+    times = path.stat()
+    with path.open("r+b") as file:
+        file.write(content)
+    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+    wait_until(lambda: levels(mosaic, 2) == [1, 2])
+    wait_until(lambda: levels(Layer(server, "resumed"), 2) == [None, 2])
+
+
 def test_a_copy_that_began_before_the_start_is_waited_for(start, folder, tmp_path):
     sheet(folder / "first.tif", 1)
     content = sheet(tmp_path / "a.tif", 2, 1).read_bytes()
