@@ -168,4 +168,4 @@ def test_a_folder_of_geoparquet_files_is_one_layer(start, tmp_path):
     wait_until(lambda: layer.get().json()["feature_count"] == 80)
     parts[0].to_crs(3857).to_parquet(folder / "z.parquet")
     refusal = server.problem("PUT", "/layers/b", 422, json={"type": "Source", "url": str(folder)})
-    assert '"z.parquet": its coordinate system' in refusal
+    assert '"z.parquet": its CRS' in refusal

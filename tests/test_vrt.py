@@ -301,5 +301,5 @@ def test_the_corpus(server, tmp_path):
         with rasterio.open(path) as file:
             crs = file.crs.to_wkt() if file.crs else None
         if not crs:
-            assert "names no coordinate system" in refusal(server, path)
+            assert "names no CRS" in refusal(server, path)
         assert_equals_gdal(define(server, path, crs="EPSG:3857"), path, crs or "EPSG:3857")

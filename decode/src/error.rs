@@ -26,7 +26,7 @@ pub enum DecodeError {
     NotGeoreferenced(String),
     /// The file has a transform, but no CRS.
     #[error(
-        "the file is not georeferenced: it names no coordinate system (CRS); supply one with ?crs=EPSG:... or in a .prj file"
+        "the file is not georeferenced: it names no CRS; supply one with ?crs=EPSG:... or in a .prj file"
     )]
     MissingCrs,
     /// The CRS or the geotransform is unusable.

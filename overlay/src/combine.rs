@@ -88,7 +88,7 @@ fn check_representable(left: Side, right: Side, options: &Options) -> Result<(),
     match count_hidden(right.shapes, right.crs, left.crs) {
         0 => Ok(()),
         count => Err(OverlayError::Unsuitable(format!(
-            "the result is in the left layer's coordinate system, which cannot show all of {count} \
+            "the result is in the left layer's CRS, which cannot show all of {count} \
              of the right layer's features; swap the layers, or give a bbox"
         ))),
     }

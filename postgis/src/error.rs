@@ -17,7 +17,7 @@ pub enum PostgisError {
     #[error("{0}")]
     NotAllowed(String),
     /// The table has no usable CRS.
-    #[error("{0}; name the coordinate system with \"crs\", such as EPSG:4326")]
+    #[error("{0}; name the CRS with \"crs\", such as EPSG:4326")]
     MissingCrs(String),
     /// The connection failed, or a statement did.
     #[error("{0}")]

@@ -164,7 +164,7 @@ pub(crate) fn transform_bounds(
 
 fn around(points: &[Option<(f64, f64)>], name: &str) -> Result<Bounds, Error> {
     Bounds::around(points.iter().flatten().copied())
-        .ok_or_else(|| Error::parameter(name, "that coordinate system cannot show the area"))
+        .ok_or_else(|| Error::parameter(name, "that CRS cannot show the area"))
 }
 
 /// Reprojects a lattice over an image, row by row, without a jump at the antimeridian. `coordinates`

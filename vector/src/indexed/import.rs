@@ -108,9 +108,7 @@ impl Import {
         };
         if let Some(first) = self.first.as_ref().filter(|first| first.crs != table.crs) {
             let [found, expected] = [&table.crs, &first.crs].map(|crs| quoted(crs.definition()));
-            return Err(invalid!(
-                "its coordinate system is {found}, but the first file's is {expected}"
-            ));
+            return Err(invalid!("its CRS is {found}, but the first file's is {expected}"));
         }
         let mut slots = vec![Slot::Value(id_slot)];
         for (field, slot) in table.fields.iter().zip(field_slots) {

@@ -186,7 +186,7 @@ impl TableBuilder {
         let crs = choose_crs(file_crs, user_crs, notes)?;
         if self.streamed_crs.as_ref().is_some_and(|earlier| *earlier != crs) {
             return Err(VectorError::MissingCrs(format!(
-                "the file is large, and states its coordinate system {} only after its features; name \
+                "the file is large, and states its CRS {} only after its features; name \
                  that with ?crs=",
                 quoted(crs.definition())
             )));
@@ -269,7 +269,7 @@ type Position<'a> = &'a dyn Fn(usize) -> String;
 fn choose_crs(file_crs: FileCrs, user_crs: Option<&Crs>, notes: &mut Notes) -> Result<Crs> {
     let ask = |cause: &str| {
         Err(VectorError::MissingCrs(format!(
-            "{cause}; name the coordinate system with ?crs=, such as ?crs=EPSG:4326 for longitude \
+            "{cause}; name the CRS with ?crs=, such as ?crs=EPSG:4326 for longitude \
              and latitude"
         )))
     };
@@ -284,13 +284,13 @@ fn choose_crs(file_crs: FileCrs, user_crs: Option<&Crs>, notes: &mut Notes) -> R
             stated
         }
         (FileCrs::Unusable(why), Some(user_crs)) => {
-            notes.add(format!("the file's own coordinate system was not used ({why})"));
+            notes.add(format!("the file's own CRS was not used ({why})"));
             user_crs.clone()
         }
         (_, Some(user_crs)) => user_crs.clone(),
         (FileCrs::Implied, None) => Crs::wgs84(),
         (FileCrs::Unusable(why), None) => {
-            return ask(&format!("the file's coordinate system cannot be used ({why})"));
+            return ask(&format!("the file's CRS cannot be used ({why})"));
         }
         (FileCrs::Missing(cause), None) => return ask(cause),
     };

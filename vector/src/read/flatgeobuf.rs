@@ -104,7 +104,7 @@ impl Header {
             columns,
             node_size,
             count,
-            crs: crs.unwrap_or(FileCrs::Missing("the file names no coordinate system")),
+            crs: crs.unwrap_or(FileCrs::Missing("the file names no CRS")),
         })
     }
 

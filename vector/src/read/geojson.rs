@@ -251,7 +251,7 @@ impl<'a> Reader<'a> {
         match &self.crs {
             Some(known) if *known != name && Crs::parse(known) != Crs::parse(&name) => {
                 Err(invalid!(
-                    "found the coordinate system {} after {}; a file may have only one",
+                    "found the CRS {} after {}; a file may have only one",
                     quoted(&name),
                     quoted(known)
                 ))

@@ -155,7 +155,7 @@ impl GeoPackage {
         let texts = [code("EPSG"), wkt2.filter(is_defined), wkt1.filter(is_defined), code("ESRI")];
         let parsed =
             texts.iter().flatten().map(|text| Crs::parse(text)).reduce(std::result::Result::or);
-        let missing = FileCrs::Missing("the table's coordinate system is undefined");
+        let missing = FileCrs::Missing("the table's CRS is undefined");
         Ok(parsed.map_or(missing, FileCrs::from))
     }
 

@@ -33,7 +33,7 @@ impl RangeCheck {
         let (is_widespread, is_implied) = (self.tally.are_not_degrees(), self.is_implied);
         if is_widespread && is_implied {
             return Err(VectorError::MissingCrs(format!(
-                "{}; swap x and y if they are reversed, or name the coordinate system with ?crs=",
+                "{}; swap x and y if they are reversed, or name the CRS with ?crs=",
                 described(first)
             )));
         }

@@ -119,8 +119,8 @@ fn crs_of(location: Location, srid: Option<u32>) -> FileCrs {
             Location::Pair { is_degrees: true, .. } | Location::Combined(_) | Location::Nowhere,
             _,
         ) => FileCrs::Implied,
-        (Location::Pair { .. }, _) => FileCrs::Missing("x and y columns name no coordinate system"),
-        (Location::Geometry(_), _) => FileCrs::Missing("the geometries name no coordinate system"),
+        (Location::Pair { .. }, _) => FileCrs::Missing("x and y columns name no CRS"),
+        (Location::Geometry(_), _) => FileCrs::Missing("the geometries name no CRS"),
     }
 }
 

@@ -177,7 +177,7 @@ fn encoded(schema: &SchemaDescriptor, root: usize, encoding: &str) -> Result<Enc
 }
 
 fn crs(file: &FileMetaData, described: &Json, root: &TypePtr) -> FileCrs {
-    const UNKNOWN: FileCrs = FileCrs::Missing("the file's coordinate system is unknown");
+    const UNKNOWN: FileCrs = FileCrs::Missing("the file's CRS is unknown");
 
     match (described.get("crs"), logical_type_crs(root)) {
         (Some(Json::Null), _) | (None, Some("srid:0")) => UNKNOWN,
