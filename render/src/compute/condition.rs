@@ -4,7 +4,7 @@ use tilery_vector::{Comparison, Condition, Constant, FieldType, Test};
 
 use super::builder::Builder;
 use super::operators::Operation;
-use super::syntax::Node;
+use super::tree::Node;
 
 /// What is known of a subtree.
 enum Term {

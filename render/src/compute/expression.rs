@@ -5,7 +5,8 @@ use tilery_decode::SampleType;
 
 use super::band_names::BandNames;
 use super::builder::{Builder, Value};
-use super::syntax::{Inputs, Trees, emit};
+use super::syntax::{Inputs, Trees};
+use super::tree::emit;
 use super::{Calculation, MissingInput};
 use crate::StyleError;
 

@@ -18,6 +18,7 @@ mod operators;
 mod regions;
 mod syntax;
 mod terrain;
+mod tree;
 
 use tilery_buffer::DeviceRasterBuffer;
 use tilery_decode::SampleType;

@@ -7,35 +7,17 @@ use tilery_config::Limit;
 use tilery_vector::FieldType;
 
 use super::band_names::BandNames;
-use super::builder::{Builder, Value};
 use super::mistakes::{unknown_field, unknown_function};
 use super::operators::{
     BITS, COMPARISON, Comparison, EITHER, FUNCTIONS, INFIX, INVERT, NEGATE, Operation, PREFIX,
     UNARY,
 };
+use super::tree::Node;
 use crate::StyleError;
 
 const MAX_LENGTH: usize = 4096;
 /// `in` repeats its left side for each listed value, so nested ones would grow without bound.
 const MAX_NODES: usize = 4 * MAX_LENGTH;
-
-/// A node of an expression tree.
-///
-/// A tree is a list of nodes in postfix order, so no walk over it recurses, however long a chain
-/// such as `a or b or c` is.
-#[derive(Clone, Debug)]
-pub(super) enum Node {
-    /// A real or a boolean constant.
-    Real(f64),
-    /// An integer constant. A sign is an operator.
-    Integer(u64),
-    /// A string constant.
-    String(String),
-    /// A band or a field, counted from 0.
-    Input(usize),
-    /// An operation on the subtrees before it, whose types are listed.
-    Call(Operation, Vec<FieldType>),
-}
 
 /// What the names in a text refer to.
 #[derive(Clone, Copy)]
@@ -94,29 +76,6 @@ impl Trees {
         inputs.dedup();
         Ok(Self { nodes: parser.nodes, inputs, outputs, uses_names: parser.uses_names.get() })
     }
-}
-
-/// Appends trees to a program, and returns the value of each. `input` loads a band or a field.
-pub(super) fn emit<'a>(
-    nodes: &[Node],
-    builder: &'a Builder,
-    input: impl Fn(usize) -> Value<'a>,
-) -> Vec<Value<'a>> {
-    let mut stack = Vec::new();
-    for node in nodes {
-        let value = match node {
-            Node::Real(real) => builder.constant(*real),
-            Node::Integer(integer) => builder.constant(*integer as f64),
-            // A program only ever asks whether a string is null.
-            Node::String(_) => builder.constant(0.0),
-            Node::Input(index) => input(*index),
-            Node::Call(operation, types) => {
-                operation.emit(&stack.split_off(stack.len() - types.len()))
-            }
-        };
-        stack.push(value);
-    }
-    stack
 }
 
 struct Parser<'a> {

@@ -6,6 +6,7 @@
 mod device;
 mod fast_filter;
 mod filter;
+mod fitter;
 mod kernel;
 mod layout;
 mod mesh;

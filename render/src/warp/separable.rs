@@ -4,6 +4,7 @@
 //! zooms, but its columns need few, and each is projected once for a whole row or column of patches.
 
 use super::PATCH;
+use super::fitter::miss_raster;
 
 /// The nodes along one side of a patch.
 #[derive(Debug)]
@@ -55,8 +56,7 @@ impl<P: Fn(u32) -> Option<f64>, A: Fn(f64, f64) -> bool> AxisFitter<P, A> {
     fn fits(&self, three: &[Option<f64>], step: u32) -> bool {
         let &[Some(before), Some(middle), Some(after)] = three else { return false };
         let (curvature, nodes) = ((before + after - 2.0 * middle).abs(), [before, middle, after]);
-        nodes.iter().all(|&node| node < -curvature)
-            || nodes.iter().all(|&node| node > self.extent + curvature)
+        miss_raster(nodes.into_iter(), self.extent, curvature)
             || (self.accepts)(curvature, (middle - before).abs() / f64::from(step))
     }
 }

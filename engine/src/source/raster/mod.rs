@@ -10,6 +10,7 @@ mod centre;
 mod cube;
 mod dataset;
 mod dimensions;
+mod extent;
 mod files;
 mod folder_mosaic;
 mod footprints;
@@ -23,16 +24,17 @@ mod placed;
 mod product;
 mod scene;
 mod search;
+mod source_files;
 mod timeline;
 mod unpack;
 mod window;
 
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
-use tilery_decode::{Bands, Raster, Source};
-use tilery_geo::{Bounds, Crs, Placement, View};
+use tilery_decode::{Bands, Raster};
+use tilery_geo::Bounds;
 use tilery_vector::Index;
 
 pub(crate) use self::band_list::{BandDescription, NamedBand};
@@ -51,23 +53,18 @@ pub(crate) use self::model::{
 };
 pub(crate) use self::packed::PackedRasters;
 pub(crate) use self::picking::parse_datetime;
+use self::placed::Placed;
 pub(crate) use self::placed::unwrapped;
-use self::placed::{Placed, pixel_area};
 pub(crate) use self::product::product_encoding;
 use self::product::undeclared_nodata;
 pub(crate) use self::scene::{BandSource, Scene, SceneBand};
 use self::search::Search;
 pub(crate) use self::search::{Found, SceneSearch};
 pub(crate) use self::window::{Candidate, MAX_OPENED_SCENES, degrees_under, reach, too_many};
+use super::FileOpener;
 use super::remote::{RemoteFile, Watch};
-use super::{FileOpener, SourceFiles};
 use crate::cache_key::CacheKey;
 use crate::period::Period;
-
-/// A source of more scenes than this takes its resolution from this many: its finest, and a spread.
-const SAMPLED_GRIDS: usize = 32;
-/// A source of more scenes than this is not asked for the pixel grid of each.
-const MAX_LISTED_GRIDS: usize = 100_000;
 
 /// Tells whether the documents or the folder that list a source's scenes have changed. Blocks.
 pub(crate) struct ChangeCheck(pub(crate) Box<dyn Fn() -> bool + Send + Sync>);
@@ -185,11 +182,6 @@ impl RasterSource {
         }
     }
 
-    /// Whether a request has found that a folder's file has changed.
-    pub(crate) fn is_known_stale(&self) -> bool {
-        self.stale_flags.iter().any(|flag| flag.load(Ordering::Relaxed))
-    }
-
     /// A mosaic of some of the scenes. Its values have the type and the scale of the whole's, so that
     /// dates can be compared.
     pub fn subset(&self, indices: &[usize]) -> Arc<Self> {
@@ -230,146 +222,14 @@ impl RasterSource {
         self.derived.grey.get_or_init(make).as_ref()
     }
 
-    /// The only file, or `None` for a mosaic and for a scene of several files.
-    pub(crate) fn single_file(&self) -> Option<&Arc<Dataset>> {
-        self.scenes.first().filter(|_| !self.is_mosaic)?.dataset()
-    }
-
-    /// The one file that the user gave, and its usual extension.
-    fn given_file(&self) -> Option<(&Arc<Source>, &'static str)> {
-        match &self.cube {
-            Some(cube) => cube.main_file.as_ref().map(|(source, extension)| (source, *extension)),
-            None => Some(self.single_file()?.main_file()),
-        }
-    }
-
-    /// The raster of a source that is one file.
-    pub fn raster(&self) -> Option<&Arc<Raster>> {
-        Some(&self.single_file()?.original)
-    }
-
-    /// The files that are kept open.
-    pub(crate) fn datasets(&self) -> impl Iterator<Item = &Arc<Dataset>> {
-        self.scenes.iter().flat_map(|scene| scene.datasets())
-    }
-
-    fn listed_files(&self) -> impl Iterator<Item = &listed::ListedFile> {
-        self.scenes.iter().flat_map(|scene| scene.listed_files()).filter_map(SceneFile::listed)
-    }
-
-    /// The paths of the files that are kept open or lie in a folder, those of other layers included.
-    pub(crate) fn paths(&self) -> Vec<PathBuf> {
-        let open = self.datasets().map(|dataset| dataset.main_file().0.path().to_owned());
-        let layers =
-            self.scenes.iter().flat_map(|scene| scene.layers()).flat_map(|layer| layer.paths());
-        let listed = self.listed_files().filter_map(listed::ListedFile::path);
-        open.chain(listed)
-            .chain(layers)
-            .chain(self.cube.iter().flat_map(|cube| cube.paths()))
-            .collect()
-    }
-
-    /// The paths, without extension, of the derived files that are known to be in use.
-    pub(crate) fn derived_stems(&self) -> Vec<PathBuf> {
-        let in_store = |name: &str| Some(self.index_stem.as_ref()?.with_file_name(name));
-        let listed = self.listed_files().filter_map(|file| in_store(&file.stem));
-        let open = self.datasets().map(|dataset| dataset.derived_stem().to_owned());
-        let layers = self
-            .scenes
-            .iter()
-            .flat_map(|scene| scene.layers())
-            .flat_map(|layer| layer.derived_stems());
-        open.chain(listed).chain(layers).chain(self.index_stem.clone()).collect()
-    }
-
-    /// The pixels of the coarsest levels of the files whose headers are known.
-    pub(crate) fn coarsest_pixels(&self) -> f64 {
-        let open = self.datasets().map(|dataset| footprints::coarsest_pixels(&dataset.original));
-        open.chain(self.listed_files().map(|file| file.coarsest_pixels)).sum()
-    }
-
     /// Whether any scene is a catalog's item.
     pub(crate) fn has_items(&self) -> bool {
         self.opener.is_some() && self.scenes.iter().any(|scene| scene.is_item())
     }
 
-    /// Makes missing overviews be built in `folder`, for a command that only reads the store.
-    pub(crate) fn derive_in(&self, folder: &Path) {
-        for layer in self.scenes.iter().flat_map(|scene| scene.layers()) {
-            layer.derive_in(folder);
-        }
-        let lazy = self.opener.iter().map(|opener| &opener.open_files.scratch);
-        for scratch in self.datasets().map(|dataset| &dataset.scratch).chain(lazy) {
-            scratch.get_or_init(|| folder.to_owned());
-        }
-    }
-
     /// The bands that describe every scene.
     pub fn bands(&self) -> &Bands {
         &self.model.bands
-    }
-
-    /// The finest pixel grid of the first scene.
-    pub fn placement(&self) -> &Placement {
-        &self.model.placed.placement
-    }
-
-    /// [`Self::placement`] as seen from a CRS. The result is cached.
-    pub fn view(&self, crs: &Crs) -> Arc<View> {
-        self.model.placed.view(crs)
-    }
-
-    /// Every scene's finest pixel grid, unless one is known only to its files or there are too many.
-    pub(crate) fn placements(&self) -> Option<Vec<&Placement>> {
-        let is_listed = self.search.is_none() && self.scenes.len() <= MAX_LISTED_GRIDS;
-        let each = self.scenes.iter().map(|scene| Some(&scene.placed()?.placement));
-        is_listed.then(|| each.collect())?
-    }
-
-    /// The CRS that all scenes are known to share.
-    pub(crate) fn crs(&self) -> Option<&Crs> {
-        let crs = self.placement().crs();
-        let is_listed = self.search.is_none() && self.scenes.len() <= MAX_LISTED_GRIDS;
-        let is_shared = || is_listed && self.scenes.iter().all(|scene| scene.crs() == Some(crs));
-        self.derived.shares_crs.get_or_init(is_shared).then_some(crs)
-    }
-
-    /// How many files the scenes have.
-    pub(crate) fn file_count(&self) -> usize {
-        *self.derived.file_count.get_or_init(|| {
-            let count = |scene: &Arc<Scene>| {
-                scene.item().map_or_else(|| scene.listed_files().count(), |item| item.assets.len())
-            };
-            self.scenes.iter().map(count).sum()
-        })
-    }
-
-    /// The most pixels that a scene has for each unit of `crs`.
-    pub(crate) fn density(&self, crs: &Crs) -> Option<f64> {
-        let grids = self.derived.grids.get_or_init(|| {
-            let area = |scene: &Scene| Some(pixel_area(scene.footprint, scene.size?));
-            let sized = self.scenes.iter().filter_map(|scene| Some((area(scene)?, scene)));
-            let finest = sized.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, scene)| scene);
-            let spread = self.scenes.iter().step_by(self.scenes.len() / SAMPLED_GRIDS + 1);
-            let grids = spread.chain(finest).filter_map(|scene| scene.placed());
-            let mut grids: Vec<_> = grids.cloned().collect();
-            grids.extend(grids.is_empty().then(|| Arc::clone(&self.model.placed)));
-            grids
-        });
-        grids.iter().filter_map(|grid| grid.view(crs).density()).reduce(f64::max)
-    }
-
-    /// The bounding box of all scenes in degrees, which `narrowest` works out from their footprints.
-    pub(crate) fn bounds(&self, narrowest: impl FnOnce(&[Bounds]) -> Bounds) -> Bounds {
-        *self.derived.bounds.get_or_init(|| narrowest(&self.footprints()))
-    }
-
-    /// The bounding boxes, in degrees, outside which the source has no data.
-    pub(crate) fn footprints(&self) -> Vec<Bounds> {
-        match &self.search {
-            Some(search) => vec![search.bounds()],
-            None => self.scenes.iter().map(|scene| scene.footprint).collect(),
-        }
     }
 }
 
@@ -379,34 +239,4 @@ fn model_of(first: &Dataset, datasets: &[Arc<Dataset>]) -> Arc<BandModel> {
     let files = datasets.iter().map(|file| (&file.original.bands, file.original.sample(), None));
     let model = BandModel::of_files((bands, *bits, *limits), Arc::clone(&first.placed), files);
     Arc::new(BandModel { is_grey: first.is_grey, ..model })
-}
-
-impl SourceFiles for RasterSource {
-    fn watch(&self) -> &Watch {
-        &self.watch
-    }
-
-    fn has_changed(&self) -> bool {
-        let layers = self.scenes.iter().flat_map(|scene| scene.layers());
-        self.is_known_stale()
-            || self
-                .datasets()
-                .chain(layers.filter_map(|layer| layer.single_file()))
-                .any(|dataset| dataset.has_changed())
-            || self.changes.iter().any(|check| check.0())
-    }
-
-    fn main_file(&self) -> Option<(&Path, &'static str)> {
-        let (source, extension) = self.given_file()?;
-        Some((source.path(), extension))
-    }
-
-    fn main_source(&self) -> Option<&Arc<Source>> {
-        Some(self.given_file()?.0)
-    }
-
-    fn discard(&self) {
-        self.single_file().inspect(|dataset| dataset.discard());
-        self.main_source().inspect(|source| source.delete_when_unused());
-    }
 }

@@ -3,18 +3,19 @@
 //! Strings and integers are compared here, exactly. Real arithmetic and logic are a
 //! [`Calculation`], so a function gives the same value in a filter as in band maths.
 
-use std::borrow::Cow;
-use std::ops::Range;
+mod rows;
 
 use tilery_config::Limits;
 use tilery_decode::SampleType;
-use tilery_vector::{Column, Field, FieldType};
+use tilery_vector::{Field, FieldType};
 
+use self::rows::Rows;
 use super::builder::Builder;
 use super::condition::necessary_condition;
 use super::interpreter::STRIDE;
 use super::operators::{Comparison, Operation};
-use super::syntax::{Inputs, Node, Trees, emit};
+use super::syntax::{Inputs, Trees};
+use super::tree::{Node, emit};
 use super::{Calculation, MissingInput};
 use crate::StyleError;
 
@@ -85,19 +86,13 @@ impl Filter {
     /// Whether each of `count` features passes. `fields` are those of the schema, in its order.
     pub fn evaluate(&self, fields: &[&Field], count: usize) -> Vec<bool> {
         let (mut passes, mut registers) = (Vec::with_capacity(count), Vec::new());
-        let strings = vec![Vec::new(); fields.len()];
-        let mut rows = Rows { fields, exact: &self.exact, range: 0..0, strings };
+        let mut rows = Rows::new(fields, &self.exact);
         for first in (0..count).step_by(STRIDE) {
-            rows.range = first..count.min(first + STRIDE);
-            for &field in &self.string_fields {
-                if let Column::Text(strings) = &fields[field].column {
-                    rows.strings[field].clear();
-                    rows.strings[field].extend(rows.range.clone().map(|row| strings.get(row)));
-                }
-            }
+            let end = count.min(first + STRIDE);
+            rows.move_to(first..end, &self.string_fields);
             let results =
                 self.program.run_on_inputs(&mut registers, |input, out| rows.load(input, out));
-            passes.extend(results[..rows.range.len()].iter().map(|&result| result == 1.0));
+            passes.extend(results[..end - first].iter().map(|&result| result == 1.0));
         }
         passes
     }
@@ -154,145 +149,9 @@ fn split_off_exact(
     Ok((nodes, exact))
 }
 
-/// The features that are evaluated together.
-struct Rows<'a> {
-    fields: &'a [&'a Field],
-    exact: &'a [Condition],
-    range: Range<usize>,
-    /// The rows' values in each field that is used as strings; empty for the other fields.
-    strings: Vec<Vec<Option<&'a str>>>,
-}
-
-impl Rows<'_> {
-    /// Loads a program's input: a field, or the result of a condition.
-    fn load(&self, input: usize, out: &mut [f64]) {
-        match input.checked_sub(self.fields.len()) {
-            Some(condition) => self.compare(&self.exact[condition], out),
-            None => self.load_reals(input, out),
-        }
-    }
-
-    /// Loads a field, with NaN for null. Of a string, only whether it is null remains.
-    fn load_reals(&self, index: usize, out: &mut [f64]) {
-        let (field, strings, range) =
-            (self.fields[index], &self.strings[index], self.range.clone());
-        match (&field.column, field.numeric_reading().filter(|_| strings.is_empty())) {
-            (_, Some(reals)) => fill(out, &reals[range], |&real| Some(real)),
-            (Column::Real(reals), _) => fill(out, &reals[range], |&real| Some(real)),
-            (Column::Integer(integers), _) => {
-                fill(out, &integers[range], |&value| Some(value? as f64));
-            }
-            (Column::Boolean(booleans), _) => {
-                fill(out, &booleans[range], |value| value.map(f64::from));
-            }
-            (Column::Text(_), _) => fill(out, strings, |string| string.map(|_| 0.0)),
-        }
-    }
-
-    fn compare(&self, exact: &Condition, out: &mut [f64]) {
-        match exact {
-            Condition::Strings(comparison, operands) => {
-                let [left, right] = [&operands[0], &operands[1]].map(|operand| match operand {
-                    Node::String(constant) => Cow::Owned(vec![Some(&**constant); STRIDE]),
-                    Node::Input(field) => Cow::Borrowed(&self.strings[*field][..]),
-                    _ => Cow::default(),
-                });
-                compare(
-                    *comparison,
-                    left.iter().zip(&*right).map(|(&a, &b)| Some((sort_key(a?), sort_key(b?)))),
-                    out,
-                );
-            }
-            Condition::Choice(program) => {
-                let mut registers = Vec::new();
-                let results =
-                    program.run_on_inputs(&mut registers, |input, out| self.load(input, out));
-                fill(out, results, |&result| Some(result));
-            }
-            Condition::Integers(comparison, operands) => {
-                let sides = self.integers(operands);
-                compare(*comparison, sides[0].iter().zip(&sides[1]).map(|(&a, &b)| a.zip(b)), out);
-            }
-        }
-    }
-
-    /// The rows' values in each of several trees of integers.
-    fn integers(&self, trees: &[Node]) -> Vec<Vec<Option<i128>>> {
-        let mut stack = Vec::new();
-        for node in trees {
-            match node {
-                Node::Integer(constant) => stack.push(vec![Some(i128::from(*constant)); STRIDE]),
-                Node::Input(condition) if *condition >= self.fields.len() => {
-                    let mut results = vec![0.0; STRIDE];
-                    self.load(*condition, &mut results);
-                    stack.push(
-                        results
-                            .iter()
-                            .map(|&result| (!result.is_nan()).then_some(result as i128))
-                            .collect(),
-                    );
-                }
-                Node::Call(Operation::Select, _) => {
-                    let operands = stack.split_off(stack.len() - 3);
-                    let rows = operands[0].iter().zip(operands[1].iter().zip(&operands[2]));
-                    stack.push(
-                        rows.map(|(&choice, (&yes, &no))| if choice? == 0 { no } else { yes })
-                            .collect(),
-                    );
-                }
-                Node::Input(field) => stack.push(match &self.fields[*field].column {
-                    Column::Integer(integers) => integers[self.range.clone()]
-                        .iter()
-                        .map(|value| value.map(i128::from))
-                        .collect(),
-                    _ => vec![None; STRIDE],
-                }),
-                Node::Call(Operation::Integer(_, apply) | Operation::Bitwise(_, apply), types) => {
-                    let operands = stack.split_off(stack.len() - types.len());
-                    let pairs = operands[0].iter().zip(&operands[types.len() - 1]);
-                    stack.push(pairs.map(|(&a, &b)| apply(a, b)).collect());
-                }
-                // No other node has the integer type.
-                _ => {}
-            }
-        }
-        stack
-    }
-}
-
-/// Orders as the string does. Most strings differ in their first byte, which spares a `memcmp`.
-fn sort_key(string: &str) -> (u8, &str) {
-    (string.bytes().next().unwrap_or(0), string)
-}
-
-fn fill<T>(out: &mut [f64], values: &[T], real: impl Fn(&T) -> Option<f64>) {
-    out.iter_mut().zip(values).for_each(|(out, value)| *out = real(value).unwrap_or(f64::NAN));
-}
-
-/// Writes 1 where a comparison holds and 0 elsewhere. `None` is a pair with a null, which passes
-/// only `!=`.
-fn compare<T: Ord>(
-    comparison: Comparison,
-    pairs: impl Iterator<Item = Option<(T, T)>>,
-    out: &mut [f64],
-) {
-    let [less, equal, greater, null] = match comparison {
-        Comparison::Equal => [0.0, 1.0, 0.0, 0.0],
-        Comparison::NotEqual => [1.0, 0.0, 1.0, 1.0],
-        Comparison::Less => [1.0, 0.0, 0.0, 0.0],
-        Comparison::LessOrEqual => [1.0, 1.0, 0.0, 0.0],
-        Comparison::Greater => [0.0, 0.0, 1.0, 0.0],
-        Comparison::GreaterOrEqual => [0.0, 1.0, 1.0, 0.0],
-    };
-    for (out, pair) in out.iter_mut().zip(pairs) {
-        *out =
-            pair.map_or(null, |(a, b)| [less, equal, greater][(a.cmp(&b) as isize + 1) as usize]);
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use tilery_vector::Texts;
+    use tilery_vector::{Column, Texts};
 
     use super::*;
 
