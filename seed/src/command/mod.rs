@@ -1,15 +1,17 @@
 //! Seeding from the command line, where the store is only read.
 
-use std::ops::RangeInclusive;
+mod writing;
+
 use std::path::Path;
 use std::sync::Arc;
 
-use tilery_archive::{Container, Output, Run};
-use tilery_config::{BackendChoice, Settings, without_secrets};
+use tilery_archive::{Container, Output};
+use tilery_config::{BackendChoice, Settings};
 use tilery_decode::DecodePolicy;
-use tilery_engine::{Backend, Engine, Error, Layer, LayerOptions, Scheduler};
+use tilery_engine::{Engine, Error, Layer, LayerOptions, Scheduler};
 
-use crate::destination::{Destination, OutputState};
+use self::writing::{Writing, at_path};
+use crate::destination::Destination;
 use crate::estimate::Estimate;
 use crate::request::SeedRequest;
 use crate::workers::{RenderContext, SharedScheduler};
@@ -19,18 +21,6 @@ use crate::{Progress, Seeding};
 const MAX_TILES: u64 = 1 << 50;
 /// Blocks only pass through the host on their way to a GPU, so its scheduler gets 1/N of the cache.
 const PASSING_SHARE: usize = 8;
-
-/// The zooms of an archive once those that are asked for are added.
-fn joined(asked: &RangeInclusive<u8>, earlier: &Run) -> Result<RangeInclusive<u8>, Error> {
-    let (first, last) = earlier.zooms().unwrap_or(asked.clone()).into_inner();
-    let (start, end) = (first.min(*asked.start()), last.max(*asked.end()));
-    if *asked.start() > last.saturating_add(1) || asked.end().saturating_add(1) < first {
-        return Err(Error::Conflict(format!(
-            "it has zooms {first}-{last}, and an archive cannot skip any; extend it with --zoom {start}-{end}"
-        )));
-    }
-    Ok(start..=end)
-}
 
 /// Runs `tilery seed`, with an engine of its own.
 #[derive(Debug)]
@@ -105,56 +95,11 @@ impl Seeder {
         mut watch: impl FnMut(&Progress),
     ) -> Result<Progress, Error> {
         let destination = Destination::new(out, request.shard, &self.settings)?;
-        let at_out = |error: Error| match error {
-            Error::DiskFull(_) => error,
-            other => other.behind(without_secrets(&out.to_string_lossy())),
-        };
-        let output = Output::claim(&destination.local, request.shard)
-            .map_err(|error| at_out(error.into()))?;
+        let output = Output::claim(&destination.local, request.shard);
+        let output = output.map_err(|error| at_path(out, error))?;
         layer.derive_in(&output.scratch()?);
-        let asked = self.prepare(layer, request, out)?;
-        let at_zooms = |zooms: RangeInclusive<u8>| {
-            let zoom = Some(format!("{}-{}", zooms.start(), zooms.end()));
-            self.prepare(layer, &SeedRequest { zoom, ..request.clone() }, out)
-        };
-        let mut run = |seeding: &Seeding, state, (before, after): (Progress, u64)| match state {
-            OutputState::Complete(stored) => Ok(before.and(seeding.found_complete(stored))),
-            OutputState::Unfinished(writer) => {
-                let progress = seeding.run(&*writer, &self.context, |progress| {
-                    watch(&before.and(Progress { total: progress.total + after, ..*progress }));
-                    true
-                })?;
-                let [cpu_blocks, gpu_blocks] = [Backend::Cpu, Backend::Gpu]
-                    .map(|backend| self.engine.metrics().blocks_decoded(backend));
-                tracing::debug!(cpu_blocks, gpu_blocks, "every tile is made");
-                output.finish(writer).map_err(|error| at_out(error.into()))?;
-                Ok::<_, Error>(before.and(progress))
-            }
-        };
-        if let Some((old, earlier)) =
-            output.archive_to_extend(&asked.run).filter(|_| destination.is_local())
-        {
-            let whole = at_zooms(joined(&asked.walk.zooms, &earlier).map_err(at_out)?)?;
-            let stored = old.stored();
-            let writer = output.extending_writer(old, &whole.about, &whole.run);
-            let writer = writer.map_err(|error| at_out(error.into()))?;
-            let state = writer.map_or(OutputState::Complete(stored), OutputState::Unfinished);
-            return run(&whole, state, Default::default());
-        }
-        let (zooms, recorded) = (asked.walk.zooms.clone(), destination.recorded_runs(&output));
-        let parts = match asked.run.parts(&recorded.map_err(at_out)?) {
-            parts if parts == [zooms.clone()] => vec![asked],
-            parts => parts.into_iter().map(at_zooms).collect::<Result<_, _>>()?,
-        };
-        let (mut progress, mut after) =
-            (Progress::default(), parts.iter().map(Seeding::total).sum::<u64>());
-        for mut part in parts {
-            part.wanted_zooms = zooms.clone();
-            after -= part.total();
-            let state = destination.open(&output, &part.about, &part.run).map_err(at_out)?;
-            progress = run(&part, state, (progress, after))?;
-        }
-        destination.publish().map_err(at_out).map(|()| progress)
+        let writing = Writing { seeder: self, layer, request, out, destination, output };
+        writing.write(&mut watch)
     }
 
     fn prepare(&self, layer: &Layer, request: &SeedRequest, out: &Path) -> Result<Seeding, Error> {
