@@ -81,27 +81,80 @@ QUERIES = {
 }
 
 
-def test_maplibre_draws_the_same_pictures(start, write, visit, host, modules, tmp_path):
-    server = start("--allow", tmp_path)
-    maps.stock(server, write)
-    cases = {name: server.define(it) for name, it in styles(maps.write_sprite(tmp_path)).items()}
-    cases |= {f"{ids}?{query}": Layer(server, ids) for ids, query in QUERIES.items()}
+@pytest.fixture
+def maplibre(visit, host, modules, tmp_path):
+    """The function that gives MapLibre's picture of the town, from a layer's style.json."""
     (tmp_path / "index.html").write_text(PAGE % host(modules))
     page = visit(host(tmp_path)).page
     page.wait_for_function("'draw' in window")
     centre = MERCATOR.lnglat((BOUNDS.left + BOUNDS.right) / 2, (BOUNDS.top + BOUNDS.bottom) / 2)
+
+    def draw(served, query=""):
+        address = f"{served.server.url}{served.path}/style.json?{query}"
+        drawn = page.evaluate("args => draw(...args)", [address, list(centre), TILE.z])
+        return maps.decoded(base64.b64decode(drawn.partition(",")[2]))
+
+    return draw
+
+
+def test_maplibre_draws_the_same_pictures(start, write, maplibre, tmp_path):
+    server = start("--allow", tmp_path)
+    maps.stock(server, write)
+    cases = {name: server.define(it) for name, it in styles(maps.write_sprite(tmp_path)).items()}
+    cases |= {f"{ids}?{query}": Layer(server, ids) for ids, query in QUERIES.items()}
     errors = {}
     for name, served in cases.items():
         query = name.partition("?")[2]
-        address = f"{server.url}{served.path}/style.json?{query}"
-        drawn = page.evaluate("args => draw(...args)", [address, list(centre), TILE.z])
-        theirs = maps.decoded(base64.b64decode(drawn.partition(",")[2]))
+        theirs = maplibre(served, query)
         ours = maps.picture(served, **dict(pair.split("=", 1) for pair in query.split("&") if pair))
         apart = np.abs(maps.on_black(ours) - maps.on_black(theirs)).max(axis=-1)
         assert theirs.std(axis=(0, 1)).max() > 10, name
         errors[name] = (apart.mean().round(2), (apart > 64).mean().round(4))
     # MapLibre smooths a polygon's edge with a line on one side of it, and Tilery by its coverage.
     assert all(mean < 4 and far < 0.025 for mean, far in errors.values()), errors
+
+
+SIDES = ["left", "right", "top", "bottom", "top-left", "top-right", "bottom-left", "bottom-right"]
+ICON_LAYOUTS = [
+    {},
+    *({"anchor": side, "size": 2} for side in SIDES),
+    {"size": 0.5},
+    {"size": ["/", ["get", "n"], 4]},
+    {"offset": [9, -5]},
+    {"offset": [9, -5], "size": 2, "anchor": "bottom"},
+    {"offset": [9, -5], "size": 2, "anchor": "left", "rotate": 60},
+    {"translate": [20, 10], "size": 2},
+    {"translate": [20, 10], "size": 2, "offset": [5, 0], "rotate": 90},
+]
+
+
+def test_icons_lie_where_maplibres_do(start, maplibre, tmp_path):
+    """Each layout has a square of the picture. Half the icon is clear, so that its angle shows."""
+    server, squares = start("--allow", tmp_path), list(np.ndindex(4, 4))
+    points = [maps.placed(shapely.Point(128 * x + 64, 128 * y + 64)) for y, x in squares]
+    server.send(geojson(points, n=range(len(points))), "points")
+    layers = []
+    for n, properties in enumerate(ICON_LAYOUTS):
+        layout = {f"icon-{name}": value for name, value in properties.items()}
+        paint = {"icon-translate": layout.pop("icon-translate", [0, 0])}
+        layout["icon-image"] = "stripes"
+        layers.append(layer("symbol", "points", layout=layout, filter=["==", "n", n]))
+        layers[-1]["paint"] = paint
+    served = server.define(style(*layers, sprite=maps.write_sprite(tmp_path)))
+
+    def measured(picture, y, x):
+        """The icon's centroid, and its standard deviation along each axis, in pixels."""
+        alpha = picture[128 * y :, 128 * x :, 3][:128, :128].ravel()
+        pixels = np.indices((128, 128)).reshape(2, -1)
+        spread = np.sqrt(np.diag(np.cov(pixels, fweights=alpha)))
+        return np.average(pixels, axis=1, weights=alpha), spread
+
+    pictures = maps.picture(served), maplibre(served)
+    for properties, square in zip(ICON_LAYOUTS, squares, strict=True):
+        ours, theirs = (measured(picture, *square) for picture in pictures)
+        # Tilery puts an icon on whole pixels, and the two smooth its edges differently.
+        assert ours[0] == pytest.approx(theirs[0], abs=1), properties
+        assert ours[1] == pytest.approx(theirs[1], abs=0.4), properties
 
 
 PROPERTIES = [
@@ -137,6 +190,7 @@ VALUES = [
     ["==", S, 12],
     ["min", N, 3, 2],
     ["max", X, 1],
+    *([operator, 1, ["/", N, N]] for operator in ("min", "max")),
     ["!", B],
     ["all", [">", N, 0], B],
     ["any", B, [">", N, 3]],
@@ -170,6 +224,9 @@ VALUES = [
     ["join", ["split", S, ","], "+"],
     ["number-format", ["min", X, 1e6], {"locale": "en-US", "max-fraction-digits": 1}],
     ["number-format", N, {"locale": "en-US", "min-fraction-digits": 2}],
+    ["number-format", ["*", N, 2.1e13], {"locale": "en-US"}],
+    ["number-format", ["+", N, 7.995], {"locale": "en-US", "max-fraction-digits": 2}],
+    ["number-format", ["/", N, 10], {"locale": "en-US", "max-fraction-digits": 20}],
     ["to-color", C, "black"],
 ]
 RAMP = [[0, "#f00"], [2, "hsl(200, 80%, 40%)"], [4, "white"]]
@@ -190,6 +247,7 @@ COLOURS = [
     {"property": "s", "type": "categorical", "stops": [["12", "red"]], "default": "pink"},
     {"property": "b", "type": "categorical", "stops": [[True, "red"], [False, "blue"]]},
     {"property": "c", "type": "identity"},
+    {"property": "c", "type": "identity", "default": "pink"},
     {
         "property": "n",
         "stops": [

@@ -65,8 +65,8 @@ impl MapLayer {
         notes.extend(
             lacks_sprite.then(|| "icons and patterns are not drawn, as there is no sprite".into()),
         );
-        let sprites =
-            (needs_sprite && has_sprite).then(|| Sprites::open(definition, context.files));
+        let sprites = (needs_sprite && has_sprite)
+            .then(|| Sprites::open(definition, rules.image_names(), context.files));
         Ok(Self {
             fingerprint: blake3::hash(style.to_string().as_bytes()),
             style: style.clone(),
@@ -114,10 +114,11 @@ impl LayerSource for MapLayer {
     }
 
     fn summary(&self, tms: &TileGrid) -> SourceSummary {
+        let of_sprite = self.sprites.iter().flat_map(Sprites::notes);
         let details = Details::Map {
             sources: self.members.iter().map(|layer| layer.id.clone()).collect(),
             style_layers: self.rules.rules.len(),
-            notes: self.notes.clone(),
+            notes: self.notes.iter().cloned().chain(of_sprite).collect(),
         };
         let parts = self.parts(&Parameters::default());
         let drawn: Vec<_> = parts.iter().map(|part| part.layer.source.summary(tms)).collect();

@@ -1,6 +1,6 @@
 //! Reads the sprites that a MapLibre style names, within what the operator allows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -24,6 +24,8 @@ const DEFAULT_ID: &str = "default";
 pub(super) struct Sprites {
     /// Each sheet's id, and its address without the extension.
     pub(super) sheets: Vec<(String, String)>,
+    /// The names of images that the style writes out.
+    names: BTreeSet<String>,
     reader: LinkReader,
     loaded: OnceCell<LoadedSprites>,
 }
@@ -39,7 +41,11 @@ pub(super) struct LoadedSprites {
 
 impl Sprites {
     /// Blocks.
-    pub(super) fn open(definition: &MapDefinition, files: &FileOpener) -> Result<Self, Error> {
+    pub(super) fn open(
+        definition: &MapDefinition,
+        names: BTreeSet<String>,
+        files: &FileOpener,
+    ) -> Result<Self, Error> {
         let listed = match &definition.style["sprite"] {
             Json::String(url) => Some(vec![(DEFAULT_ID, url.as_str())]),
             Json::Array(sheets) if sheets.len() <= MAX_SHEETS => {
@@ -58,16 +64,25 @@ impl Sprites {
         let sheets = sheets.map_err(|cause| unusable(format_args!("its sprite: {cause}")))?;
         sheets.iter().try_for_each(|(_, url)| reader.check(&with_suffix(url, ".json")))?;
         let is_local = !sheets.iter().any(|(_, url)| is_remote(url));
-        let loaded = OnceCell::new_with(is_local.then(|| load(&reader, &sheets)).transpose()?);
-        Ok(Self { sheets, reader, loaded })
+        let loaded =
+            OnceCell::new_with(is_local.then(|| load(&reader, &sheets, &names)).transpose()?);
+        Ok(Self { sheets, names, reader, loaded })
     }
 
     pub(super) async fn loaded(&self) -> Result<&LoadedSprites, Error> {
         let read = || {
             let (reader, sheets) = (self.reader.clone(), self.sheets.clone());
-            blocking(move || load(&reader, &sheets))
+            let names = self.names.clone();
+            blocking(move || load(&reader, &sheets, &names))
         };
         self.loaded.get_or_try_init(read).await
+    }
+
+    /// A note for each image that the sprite is known to lack.
+    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+        let sprites = self.loaded.get().into_iter().flat_map(|loaded| &loaded.by_ratio);
+        let missing: BTreeSet<_> = sprites.flat_map(|sprite| sprite.missing()).collect();
+        missing.into_iter().map(|name| format!("the sprite has no image \"{name}\""))
     }
 }
 
@@ -79,7 +94,11 @@ fn with_suffix(url: &str, suffix: &str) -> String {
     }
 }
 
-fn load(reader: &LinkReader, sheets: &[(String, String)]) -> Result<LoadedSprites, Error> {
+fn load(
+    reader: &LinkReader,
+    sheets: &[(String, String)],
+    names: &BTreeSet<String>,
+) -> Result<LoadedSprites, Error> {
     let (mut by_ratio, mut files) = (<[Sprite; 2]>::default(), BTreeMap::new());
     let mut key = CacheKey::new(&blake3::hash(b"sprite"));
     for (id, url) in sheets {
@@ -104,6 +123,10 @@ fn load(reader: &LinkReader, sheets: &[(String, String)]) -> Result<LoadedSprite
             key.bytes(&index).bytes(&png);
             files.extend([(format!("{id}{ratio}.json"), index), (format!("{id}{ratio}.png"), png)]);
         }
+    }
+    // Looking them up records those that are missing, before anything is drawn.
+    for (sprite, name) in by_ratio.iter().flat_map(|it| names.iter().map(move |name| (it, name))) {
+        sprite.get(name);
     }
     Ok(LoadedSprites { by_ratio: by_ratio.map(Arc::new), files, identity: key.finish() })
 }

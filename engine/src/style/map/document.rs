@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use serde_json::{Value as Json, json};
+use serde_json::{Map, Value as Json, json};
 use tilery_render::Blend;
 
 use super::expression::{Colour, Context, Expression, Parser, Type, convert_filter};
@@ -16,6 +16,10 @@ use super::symbols::SymbolSymbolizer;
 const MAX_LAYERS: usize = 1000;
 /// A note lists up to this many of the layers that it is about.
 const MAX_NOTED_LAYERS: usize = 5;
+/// The limit on the JSON that layers with `ref` take from others, together.
+const MAX_REFERRED_BYTES: usize = 4 << 20;
+/// The keys of a layer beside [`REFERRED`]. `interactive` is from older styles, and changes no image.
+const OWN_KEYS: [&str; 5] = ["id", "paint", "metadata", "ref", "interactive"];
 /// What a layer with `ref` takes from the layer that it names.
 const REFERRED: [&str; 7] =
     ["type", "source", "source-layer", "minzoom", "maxzoom", "filter", "layout"];
@@ -43,6 +47,8 @@ pub(crate) struct MapRule {
     /// The indices of the fields that the rule reads.
     pub(crate) columns: Vec<usize>,
     pub(crate) reads_ids: bool,
+    /// About how many terms the rule evaluates for one feature at most.
+    pub(crate) cost: usize,
     /// The layer's `metadata`.
     pub(super) metadata: Json,
 }
@@ -87,6 +93,7 @@ struct Reader<'a, 'b> {
     state: &'a Json,
     resolve: &'a mut Resolver<'b>,
     terms: usize,
+    referred_bytes: usize,
 }
 
 impl MapRules {
@@ -96,7 +103,7 @@ impl MapRules {
         if layers.len() > MAX_LAYERS {
             return Err(format!("it has {} layers, and the limit is {MAX_LAYERS}", layers.len()));
         }
-        let mut reader = Reader { state: &style["state"], resolve, terms: 0 };
+        let mut reader = Reader { state: &style["state"], resolve, terms: 0, referred_bytes: 0 };
         let (mut rules, mut ids) = (Vec::new(), BTreeSet::new());
         let mut noted = BTreeMap::<String, Vec<&str>>::new();
         for (index, layer) in layers.iter().enumerate() {
@@ -105,7 +112,8 @@ impl MapRules {
             if !ids.insert(id) {
                 return Err(format!("two layers have the id \"{id}\""));
             }
-            let read = with_reference(layer, layers).and_then(|layer| reader.rule(id, &layer));
+            let read =
+                reader.with_reference(layer, layers).and_then(|layer| reader.rule(id, &layer));
             let (rule, notes) = read.map_err(|cause| format!("the layer \"{id}\": {cause}"))?;
             rules.extend(rule);
             notes.into_iter().for_each(|note| noted.entry(note).or_default().push(id));
@@ -121,13 +129,37 @@ impl MapRules {
             Json::Null => false,
             value => *value != json!(0) && value["type"] != "mercator",
         };
-        let flat = ["terrain", "sky", "projection", "pitch", "bearing", "font-faces"];
+        let flat = [
+            "terrain",
+            "sky",
+            "fog",
+            "projection",
+            "pitch",
+            "bearing",
+            "roll",
+            "font-faces",
+            "imports",
+        ];
         notes.extend(flat.into_iter().filter(is_set).map(|key| format!("{key} is ignored")));
         Ok(Self { rules, notes })
     }
 
     pub(crate) fn has_symbols(&self) -> bool {
         self.rules.iter().any(|rule| matches!(rule.symbolizer, MapSymbolizer::Symbols(_)))
+    }
+
+    /// The names of icons and patterns that the style writes out.
+    pub(crate) fn image_names(&self) -> BTreeSet<String> {
+        let of_pattern = |pattern: &Option<Property<String>>| {
+            pattern.as_ref().map(Property::constants).unwrap_or_default()
+        };
+        let of_rule = |rule: &MapRule| match &rule.symbolizer {
+            MapSymbolizer::Background(_, pattern) => of_pattern(pattern),
+            MapSymbolizer::Shapes(shapes) => of_pattern(&shapes.pattern),
+            MapSymbolizer::Symbols(symbols) => symbols.icon_names(),
+            _ => Vec::new(),
+        };
+        self.rules.iter().flat_map(of_rule).collect()
     }
 
     /// Whether any rule draws an icon or a pattern.
@@ -141,18 +173,23 @@ impl MapRules {
     }
 }
 
-/// A layer, with what it takes from the one that its `ref` names.
-fn with_reference(layer: &Json, layers: &[Json]) -> Result<Json, String> {
-    let mut layer = layer.clone();
-    if let Some(name) = layer.get("ref").cloned() {
+impl Reader<'_, '_> {
+    /// A layer, with what it takes from the one that its `ref` names.
+    fn with_reference(&mut self, layer: &Json, layers: &[Json]) -> Result<Json, String> {
+        let mut layer = layer.clone();
+        let Some(name) = layer.get("ref").cloned() else { return Ok(layer) };
         let other = layers.iter().find(|other| other["id"] == name);
         let other = other.ok_or_else(|| format!("its \"ref\" is {name}, which is no layer"))?;
-        REFERRED.into_iter().for_each(|key| layer[key] = other[key].clone());
+        for key in REFERRED {
+            self.referred_bytes += other[key].to_string().len();
+            layer[key] = other[key].clone();
+        }
+        if self.referred_bytes > MAX_REFERRED_BYTES {
+            return Err(format!("the layers take over {MAX_REFERRED_BYTES} bytes through \"ref\""));
+        }
+        Ok(layer)
     }
-    Ok(layer)
-}
 
-impl Reader<'_, '_> {
     /// A layer's rule, unless it draws nothing; and its notes.
     fn rule(
         &mut self,
@@ -200,6 +237,11 @@ impl Reader<'_, '_> {
         properties.assume(&blend, &mode.unwrap_or_default().name().into());
         let (mut notes, parser) = properties.finish();
         self.terms = parser.terms;
+        let keys = layer.as_object().into_iter().flat_map(Map::keys);
+        let is_known = |key: &&String| REFERRED.iter().chain(&OWN_KEYS).any(|known| known == key);
+        let unknown = keys.filter(|key| !is_known(key));
+        notes
+            .extend(unknown.map(|key| format!("\"{key}\" is ignored, as no layer has such a key")));
         let owner = source.as_ref().map_or("a background", |source| &source.layer);
         notes.extend(
             parser.unknown_fields.iter().map(|it| format!("{owner} has no field \"{it}\"")),
@@ -219,6 +261,7 @@ impl Reader<'_, '_> {
             blend: mode.unwrap_or_default(),
             columns: parser.used_fields.into_iter().collect(),
             reads_ids: parser.reads_ids,
+            cost: parser.cost,
             metadata: layer["metadata"].clone(),
         };
         Ok((Some(rule), notes))
@@ -245,7 +288,10 @@ fn symbolizer(kind: &str, properties: &mut Properties<'_>) -> Result<MapSymboliz
         "symbol" => return Ok(MapSymbolizer::Symbols(SymbolSymbolizer::parse(properties)?.into())),
         "raster" => {
             for name in ["resampling", "raster-resampling"] {
+                let is_plain = properties.is_plain(name);
                 properties.keyword(name, &["linear", "nearest"])?;
+                let note = format!("{name} cannot be an expression, and is ignored");
+                properties.notes.extend((!is_plain).then_some(note));
             }
             return Ok(MapSymbolizer::Raster(RasterSymbolizer::parse(properties)?.into()));
         }
@@ -267,6 +313,10 @@ impl MapRule {
 
     pub(crate) fn opacity_at(&self, zoom: f64) -> f32 {
         self.opacity.at(&Context::at(zoom)).clamp(0.0, 1.0)
+    }
+
+    pub(crate) fn has_filter(&self) -> bool {
+        self.filter.is_some()
     }
 
     /// Whether the feature in a context passes the rule's filter.

@@ -121,6 +121,16 @@ impl<T: PropertyType> Property<T> {
         evaluated.unwrap_or_else(|| self.constant.clone())
     }
 
+    /// The values that the style writes out for the property, at any zoom and for any feature.
+    pub(super) fn constants(&self) -> Vec<T> {
+        match &self.expression {
+            Some(expression) => {
+                expression.constants().into_iter().filter_map(T::from_value).collect()
+            }
+            None => vec![self.constant.clone()],
+        }
+    }
+
     /// Whether features may differ in it.
     pub(super) fn varies(&self) -> bool {
         self.expression.as_ref().is_some_and(|expression| expression.inputs.feature)
@@ -179,6 +189,11 @@ impl<'a> Properties<'a> {
         self.unread.contains_key(name)
     }
 
+    /// Whether a property that is yet to be read is no expression and no function.
+    pub(super) fn is_plain(&self, name: &str) -> bool {
+        self.unread.get(name).is_none_or(|value| !value.is_array() && !value.is_object())
+    }
+
     pub(super) fn get<T: PropertyType>(
         &mut self,
         name: &str,
@@ -195,7 +210,8 @@ impl<'a> Properties<'a> {
         };
         let json = match &json {
             Json::Object(function) => {
-                convert_function(function, T::IS_INTERPOLATED, &constant).map_err(failed)?
+                convert_function(function, (T::TYPE, T::IS_INTERPOLATED), &constant)
+                    .map_err(failed)?
             }
             // A list of fonts, anchors or colours starts with a string too.
             Json::Array(items)
@@ -237,10 +253,10 @@ impl<'a> Properties<'a> {
         options: &[&str],
     ) -> Result<Property<String>, String> {
         let property = self.get(name, options[0].to_owned())?;
-        if options.contains(&&*property.constant) {
-            return Ok(property);
+        match property.constants().into_iter().find(|value| !options.contains(&&**value)) {
+            Some(value) => Err(format!("{name}: \"{value}\" is not one of {}", options.join(", "))),
+            None => Ok(property),
         }
-        Err(format!("{name}: \"{}\" is not one of {}", property.constant, options.join(", ")))
     }
 
     /// Accepts a property that Tilery lacks without a note, if it has the value that Tilery draws.

@@ -82,10 +82,17 @@ impl HillshadeSymbolizer {
             highlights: properties.shared("hillshade-highlight-color", vec![[1.0; 4]])?,
             accent: properties.shared("hillshade-accent-color", BLACK)?,
         };
-        if symbolizer.directions.at(&Context::default()).len() > MAX_LIGHTS {
+        if symbolizer.max_lights() > MAX_LIGHTS {
             return Err(format!("a hillshade may have up to {MAX_LIGHTS} lights"));
         }
         Ok(symbolizer)
+    }
+
+    /// The length of the longest list that has a value for each light.
+    fn max_lights(&self) -> usize {
+        let angles = [&self.directions, &self.altitudes].into_iter().flat_map(Property::constants);
+        let colours = [&self.shadows, &self.highlights].into_iter().flat_map(Property::constants);
+        angles.map(|it| it.len()).chain(colours.map(|it| it.len())).max().unwrap_or(0)
     }
 
     /// The shading at a zoom, where MapLibre would read elevation tiles of `tile_zoom`.

@@ -1,21 +1,27 @@
 //! Sprites: a PNG of icons and patterns, with a JSON index of where each one lies.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Cursor;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tilery_label::IconImage;
 use tilery_render::Rgba;
 
 /// The limit on the pixels of a sprite's PNG, and on those of all its images together.
 const MAX_PIXELS: usize = 4096 * 4096;
+/// A sprite remembers up to this many names that it lacks, each cut to this many bytes.
+const MAX_MISSING: usize = 100;
+const MAX_NAME_BYTES: usize = 100;
 
 /// The images of a style, by name.
 #[derive(Debug, Default)]
 pub(crate) struct Sprite {
     images: foldhash::HashMap<String, SpriteImage>,
     pixel_count: usize,
+    /// The names that were asked for in vain. Those that come from fields show only as features are drawn.
+    missing: Mutex<BTreeSet<String>>,
 }
 
 /// One icon or pattern.
@@ -42,8 +48,22 @@ struct Entry {
 }
 
 impl Sprite {
+    /// An image. A name that has none is remembered, unless it is empty, which stands for no image.
     pub(crate) fn get(&self, name: &str) -> Option<&SpriteImage> {
-        self.images.get(name)
+        let image = self.images.get(name);
+        if image.is_none() && !name.is_empty() {
+            let (name, mut missing) =
+                (&name[..name.floor_char_boundary(MAX_NAME_BYTES)], self.missing.lock());
+            if missing.len() < MAX_MISSING && !missing.contains(name) {
+                missing.insert(name.into());
+            }
+        }
+        image
+    }
+
+    /// The names for which [`Self::get`] has found no image.
+    pub(crate) fn missing(&self) -> BTreeSet<String> {
+        self.missing.lock().clone()
     }
 
     /// Adds the images of one sheet, with `prefix` before their names.

@@ -1,5 +1,7 @@
 //! Symbol layers: the label and the icon that they give each feature.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 use tilery_label::{Anchor, Icon, Justify, Label, Placement, has_font};
 
@@ -58,7 +60,8 @@ struct Part {
     alignment: Property<String>,
     padding: Property<Vec<f32>>,
     allows_overlap: Property<bool>,
-    overlap: Property<String>,
+    /// If it is given, it overrides `allows_overlap`.
+    overlap: Option<Property<String>>,
     ignores_placement: Property<bool>,
     is_optional: Property<bool>,
 }
@@ -72,6 +75,11 @@ impl Part {
         let own = |name: &str| format!("{prefix}-{name}");
         properties.assume(&own("halo-blur"), &json!(0));
         let alignments = ["auto", "map", "viewport", "viewport-glyph"];
+        let has_overlap = properties.has(&own("overlap"));
+        let overlap = properties.keyword(&own("overlap"), &["never", "always", "cooperative"])?;
+        if overlap.constants().iter().any(|mode| mode == "cooperative") {
+            properties.notes.insert(format!("{prefix}-overlap: cooperative is taken as never"));
+        }
         Ok(Self {
             content: properties.get(&own(content), String::new())?,
             size: properties.get(&own("size"), size)?,
@@ -84,20 +92,26 @@ impl Part {
             alignment: properties.keyword(&own("rotation-alignment"), &alignments)?,
             padding: properties.get(&own("padding"), vec![2.0])?,
             allows_overlap: properties.shared(&own("allow-overlap"), false)?,
-            overlap: properties.keyword(&own("overlap"), &["never", "always", "cooperative"])?,
+            overlap: has_overlap.then_some(overlap),
             ignores_placement: properties.shared(&own("ignore-placement"), false)?,
             is_optional: properties.shared(&own("optional"), false)?,
         })
     }
 
     fn allows_overlap(&self, layout: &Context<'_>) -> bool {
-        self.allows_overlap.at(layout) || self.overlap.at(layout) == "always"
+        match &self.overlap {
+            Some(mode) => mode.at(layout) == "always",
+            None => self.allows_overlap.at(layout),
+        }
     }
 
-    /// The offset with the translation, in units of `size`.
+    /// An icon's offset with its translation, in units of `size`. The icon's rotation turns the result,
+    /// but must not turn the translation.
     fn offset(&self, context: &Context<'_>, size: f32) -> [f32; 2] {
+        let (layout, [right, down]) = (context.at_whole_zoom(), self.translate.at(context));
+        let (sin, cos) = self.rotation.at(&layout).to_radians().sin_cos();
         let (offset, pixels) =
-            (self.offset.at(&context.at_whole_zoom()), self.translate.at(context));
+            (self.offset.at(&layout), [right * cos + down * sin, down * cos - right * sin]);
         [0, 1].map(|axis| offset[axis] + pixels[axis] / size.max(f32::EPSILON))
     }
 
@@ -122,6 +136,13 @@ impl SymbolSymbolizer {
         ] {
             properties.assume(name, &drawn);
         }
+        if properties.has("text-variable-anchor")
+            && properties.has("text-offset")
+            && !properties.has("text-radial-offset")
+        {
+            let note = "text-offset is taken as a text-radial-offset of its longer side";
+            properties.notes.insert(note.into());
+        }
         let symbolizer = Self {
             has_icons: properties.has("icon-image"),
             placement: properties.keyword("symbol-placement", &["point", "line", "line-center"])?,
@@ -141,17 +162,41 @@ impl SymbolSymbolizer {
             transform: properties.keyword("text-transform", &["none", "uppercase", "lowercase"])?,
             max_angle: properties.shared("text-max-angle", 45.0)?,
         };
-        let fonts = symbolizer.fonts.at(&Context::default());
-        if let Some(font) = fonts.first().filter(|_| !fonts.iter().any(|it| has_font(it))) {
-            properties
-                .notes
-                .insert(format!("DejaVu Sans stands in for {font}, which is not installed"));
+        for fonts in BTreeSet::from_iter(symbolizer.fonts.constants()) {
+            let lacking = fonts.first().filter(|_| !fonts.iter().any(|it| has_font(it)));
+            let note = |font| format!("DejaVu Sans stands in for {font}, which is not installed");
+            properties.notes.extend(lacking.map(note));
         }
-        let listed = symbolizer.variable_anchors.at(&Context::default());
+        properties.notes.extend(symbolizer.notes_on_lines().map(str::to_owned));
+        let listed = symbolizer.variable_anchors.constants().concat();
         match listed.iter().find(|name| anchor_named(name).is_none()) {
             Some(name) => Err(format!("text-variable-anchor: \"{name}\" is not an anchor")),
             None => Ok(symbolizer),
         }
+    }
+
+    /// How icons along lines differ from MapLibre's, where they do in this layer.
+    fn notes_on_lines(&self) -> impl Iterator<Item = &'static str> {
+        let follows_lines = self.placement.constants().iter().any(|it| it != "point");
+        let is_level = |part: &Part| part.alignment.constants().iter().any(|it| it == "viewport");
+        let has_text = self.text.content.varies()
+            || self.text.content.constants().iter().any(|text| !text.is_empty());
+        let is_moved = self.icon.translate.constants().iter().any(|&pixels| pixels != [0.0; 2]);
+        let is_upright = is_level(&self.icon) || (has_text && is_level(&self.text));
+        let notes = [
+            (
+                has_text && is_level(&self.text) != is_level(&self.icon),
+                "text and icon both stay level on a line if the rotation-alignment of one is viewport",
+            ),
+            (is_moved && !is_upright, "icon-translate turns with the line"),
+        ];
+        let applies = follows_lines && self.has_icons;
+        notes.into_iter().filter_map(move |(differs, note)| (applies && differs).then_some(note))
+    }
+
+    /// The names of icons that the style writes out.
+    pub(super) fn icon_names(&self) -> Vec<String> {
+        self.icon.content.constants()
     }
 
     pub(super) fn placement(&self, context: &Context<'_>) -> Placement {
@@ -198,6 +243,9 @@ impl SymbolSymbolizer {
             offset = [0.0; 2];
         }
         let opacity = part.opacity.at(context);
+        let is_level = |part: &Part| part.alignment.at(layout) == "viewport";
+        let is_upright =
+            (!text.is_empty() && is_level(part)) || (icon.is_some() && is_level(&self.icon));
         Some(Label {
             text,
             font: self.fonts.at(layout).into(),
@@ -229,7 +277,7 @@ impl SymbolSymbolizer {
             allows_overlap: part.allows_overlap(layout),
             ignores_placement: part.ignores_placement.at(layout),
             is_optional: part.is_optional.at(layout),
-            is_upright: [part, &self.icon].iter().any(|it| it.alignment.at(layout) == "viewport"),
+            is_upright,
             max_angle: self.max_angle.at(layout),
             icon,
         })

@@ -60,8 +60,9 @@ pub(super) fn signature(name: &str, argument_count: usize) -> Option<Signature> 
         "/" => fold(|left, right| left / right, 2..=2),
         "%" => fold(|left, right| left % right, 2..=2),
         "^" => fold(f64::powf, 2..=2),
-        "min" => fold(f64::min, ONE_OR_MORE),
-        "max" => fold(f64::max, ONE_OR_MORE),
+        // As in JavaScript, and unlike `f64::min`, a NaN makes the result NaN.
+        "min" => fold(|a, b| if a < b || a.is_nan() { a } else { b }, ONE_OR_MORE),
+        "max" => fold(|a, b| if a > b || a.is_nan() { a } else { b }, ONE_OR_MORE),
         "abs" => unary(f64::abs),
         "ceil" => unary(f64::ceil),
         "floor" => unary(f64::floor),
@@ -181,9 +182,8 @@ pub(super) fn number_format(given: &[Value<'_>]) -> Option<Value<'static>> {
     let digits = |index: usize| given[index].as_number().map(|digits| (digits as usize).min(20));
     let fewest = digits(1).unwrap_or(0);
     let most = digits(2).unwrap_or(3).max(fewest);
-    // Halves round away from zero, where Rust's formatting would round them to even.
-    let fixed = format!("{:.most$}", number.abs().next_up());
-    let (whole, fraction) = fixed.split_once('.').unwrap_or((&fixed, ""));
+    let digits = rounded_digits(number.abs(), most);
+    let (whole, fraction) = digits.split_at(digits.len() - most);
     let mut all = String::from(if number < 0.0 { "-" } else { "" });
     for (index, digit) in whole.chars().enumerate() {
         all.extend((index > 0 && (whole.len() - index) % 3 == 0).then_some(','));
@@ -192,4 +192,20 @@ pub(super) fn number_format(given: &[Value<'_>]) -> Option<Value<'static>> {
     let decimals = fraction.trim_end_matches('0').len().max(fewest);
     all.extend((decimals > 0).then(|| [".", &fraction[..decimals]]).into_iter().flatten());
     text(all)
+}
+
+/// The digits of a positive number with so many decimals, without the point. As in JavaScript, it is the
+/// shortest decimal form that is rounded, and halves go up.
+fn rounded_digits(number: f64, decimals: usize) -> String {
+    let shortest = number.to_string();
+    let (whole, fraction) = shortest.split_once('.').unwrap_or((&shortest, ""));
+    let kept = fraction.chars().chain(std::iter::repeat('0')).take(decimals);
+    let digits: String = whole.chars().chain(kept).collect();
+    if fraction.as_bytes().get(decimals).is_none_or(|&next| next < b'5') {
+        return digits;
+    }
+    let before_nines = digits.trim_end_matches('9');
+    let (first, last) = before_nines.split_at(before_nines.len().saturating_sub(1));
+    let raised = last.parse::<u8>().unwrap_or(0) + 1;
+    format!("{first}{raised}{}", "0".repeat(digits.len() - before_nines.len()))
 }

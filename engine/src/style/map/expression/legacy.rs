@@ -2,6 +2,11 @@
 
 use serde_json::{Map, Value as Json, json};
 
+use super::value::Type;
+
+/// A function of the zoom and a property has stops at up to this many zooms.
+const MAX_ZOOM_STOPS: usize = 64;
+
 /// A filter as an expression. Each part may be in either syntax.
 pub(crate) fn convert_filter(filter: &Json) -> Json {
     let Some((Json::String(operator), rest)) = filter.as_array().and_then(|all| all.split_first())
@@ -74,7 +79,7 @@ pub(crate) fn convert_tokens(text: &str) -> Json {
 /// neither has the expression. `output` converts the value of a stop.
 pub(crate) fn convert_function(
     function: &Map<String, Json>,
-    is_interpolated: bool,
+    (wanted, is_interpolated): (Option<Type>, bool),
     output: &dyn Fn(&Json) -> Json,
 ) -> Result<Json, String> {
     let text = |key: &str| function.get(key).and_then(Json::as_str);
@@ -87,7 +92,13 @@ pub(crate) fn convert_function(
     };
     let property = text("property").map(|name| json!(["get", name]));
     if let ("identity", Some(property)) = (curve.kind, &property) {
-        return Ok(json!(["coalesce", property, curve.fallback]));
+        // A value of the wrong type gives the function's default, as a missing one does.
+        let operator = match wanted {
+            Some(Type::Colour) => "to-color",
+            Some(Type::Number) => "number",
+            _ => "coalesce",
+        };
+        return Ok(json!([operator, property, curve.fallback]));
     }
     let listed = function.get("stops").and_then(Json::as_array).filter(|stops| !stops.is_empty());
     let stops = listed.and_then(|stops| {
@@ -104,6 +115,9 @@ pub(crate) fn convert_function(
             let of_property = Curve { base: 1.0, fallback: curve.fallback.clone(), ..curve };
             let mut by_zoom = Vec::new();
             for same in stops.chunk_by(|first, second| first.0["zoom"] == second.0["zoom"]) {
+                if by_zoom.len() == MAX_ZOOM_STOPS {
+                    return Err(format!("a function has stops at over {MAX_ZOOM_STOPS} zooms"));
+                }
                 let stops = same.iter().map(|(input, value)| (&input["value"], value.clone()));
                 by_zoom
                     .push((&same[0].0["zoom"], of_property.through(&property, stops.collect())?));

@@ -270,6 +270,34 @@ impl Expression {
         })
     }
 
+    /// The constants among the values that the expression may have.
+    pub(super) fn constants(&self) -> Vec<&Value<'static>> {
+        let passed_on = match &self.operator {
+            Operator::Literal(value) => return vec![value],
+            Operator::Image | Operator::Assert(_) => self.arguments.iter().collect(),
+            _ => self.outputs().unwrap_or_default(),
+        };
+        passed_on.into_iter().flat_map(Self::constants).collect()
+    }
+
+    /// About how many terms one evaluation visits at most.
+    pub(super) fn cost(&self) -> usize {
+        let mut costs = self.arguments.iter().map(Self::cost);
+        1 + match &self.operator {
+            // Searching a list is quicker than evaluating as many terms.
+            Operator::Literal(value) => value.as_array().map_or(0, |items| items.len() / 8),
+            Operator::Match(_) | Operator::Step(_) => {
+                costs.next().unwrap_or(0) + costs.max().unwrap_or(0)
+            }
+            Operator::Interpolate(..) => {
+                let input = costs.next().unwrap_or(0);
+                let (sum, max) = costs.fold((0, 0), |(sum, max), it| (sum + it, it.max(max)));
+                input + sum.min(2 * max)
+            }
+            _ => costs.sum(),
+        }
+    }
+
     /// The greatest magnitude that any feature's number has at a zoom, if that can be told.
     pub(super) fn magnitude(&self, context: &Context<'_>) -> Option<f64> {
         if !self.inputs.feature {

@@ -14,6 +14,8 @@ use super::{Context, Expression, Inputs, Interpolation, Labels, Operator};
 const MAX_DEPTH: usize = 64;
 /// The limit on the operators and values of a whole style, with each `var` written out.
 const MAX_TERMS: usize = 1 << 20;
+/// The limit on the terms that one style layer evaluates for one feature.
+const MAX_LAYER_COST: usize = 1 << 16;
 
 /// The operators that [`Parser::operation`] reads itself.
 const WITH_SYNTAX: [&str; 17] = [
@@ -79,6 +81,8 @@ pub(crate) struct Parser<'a> {
     pub(crate) reads_ids: bool,
     /// The number of terms so far, in this layer and those before it.
     pub(crate) terms: usize,
+    /// The sum of [`Expression::cost`] over this layer's expressions.
+    pub(crate) cost: usize,
     pub(crate) depth: usize,
 }
 
@@ -87,7 +91,15 @@ type Parsed = Result<Expression, String>;
 impl Parser<'_> {
     /// Parses an expression whose value must have a type, if one is given.
     pub(crate) fn parse(&mut self, json: &Json, expected: Option<Type>) -> Parsed {
-        self.term(json, expected, &Scope::default())
+        let expression = self.term(json, expected, &Scope::default())?;
+        self.cost += expression.cost();
+        if self.cost > MAX_LAYER_COST {
+            return Err(format!(
+                "the layer's expressions may evaluate over {MAX_LAYER_COST} terms for one feature; a \
+                 \"match\" evaluates only one of its branches"
+            ));
+        }
+        Ok(expression)
     }
 
     fn term(&mut self, json: &Json, expected: Option<Type>, scope: &Scope<'_>) -> Parsed {
@@ -163,6 +175,7 @@ impl Parser<'_> {
                 return self.literal(value);
             }
             ("let", [pairs @ .., body]) if count % 2 == 1 => {
+                self.count(pairs.len() / 2)?;
                 let mut bindings = Vec::new();
                 for [name, value] in pairs.as_chunks().0 {
                     let name = name.as_str().ok_or("\"let\" needs a string before each value")?;
@@ -216,6 +229,7 @@ impl Parser<'_> {
                     && count >= 4
                     && count.is_multiple_of(2) =>
             {
+                self.count(size_of_literal(curve))?;
                 let interpolation = Interpolation::parse(name, curve)?;
                 let mut arguments = self.terms([input], Some(Type::Number), scope)?;
                 arguments.extend(self.terms(pairs.iter().skip(1).step_by(2), expected, scope)?);
@@ -264,10 +278,12 @@ impl Parser<'_> {
         for item in given {
             match item {
                 Json::Object(options) => {
+                    self.count(1 + size_of_literal(item))?;
                     self.ignored
                         .extend(options.keys().map(|key| format!("\"{key}\" in \"format\"")));
                 }
                 _ if item[0] == "image" => {
+                    self.count(1)?;
                     self.ignored.insert("\"image\" in \"format\"".into());
                 }
                 section => sections.push(self.term(section, None, scope)?),
@@ -283,6 +299,7 @@ impl Parser<'_> {
         scope: &Scope<'_>,
     ) -> Result<(Operator, Vec<Expression>), String> {
         const DIGITS: [&str; 2] = ["min-fraction-digits", "max-fraction-digits"];
+        self.count(options.keys().map(|key| 1 + key.len() / 64).sum())?;
         for (key, value) in options.iter().filter(|(key, _)| !DIGITS.contains(&key.as_str())) {
             if key != "locale" || !matches!(value.as_str(), Some("en" | "en-US" | "en-GB")) {
                 self.ignored.insert(format!("\"{key}\" in \"number-format\""));
