@@ -195,12 +195,113 @@ def test_what_is_not_drawn_is_noted_by_name(town):
     ]
 
 
+def test_what_is_only_approximated_or_lies_in_an_expression_is_noted(town):
+    dashes = ["step", ["zoom"], ["literal", [2, 1]], 9, ["literal", [1] * 10]]
+    names = {
+        "text-field": "{name}",
+        "text-font": ["step", ["zoom"], ["literal", ["DejaVu Sans"]], 9, ["literal", ["Nosuch"]]],
+        "text-overlap": "cooperative",
+        "text-offset": [2, 1],
+        "text-variable-anchor": ["left", "top"],
+    }
+    layers = [
+        layer("line", "roads", {"dasharray": dashes}, id="paths", minZoom=9),
+        layer("symbol", "wells", id="names", layout=names),
+        layer("raster", "blocks", {"resampling": {"stops": [[0, "nearest"]]}}, id="image"),
+    ]
+    assert town.define(style(*layers)).get().json()["notes"] == [
+        '"minZoom" is ignored, as no layer has such a key (in paths)',
+        "DejaVu Sans stands in for Nosuch, which is not installed (in names)",
+        "line-dasharray is ignored: it may have up to 8 lengths, none negative (in paths)",
+        "raster-resampling cannot be an expression, and is ignored (in image)",
+        "text-offset is taken as a text-radial-offset of its longer side (in names)",
+        "text-overlap: cooperative is taken as never (in names)",
+    ]
+
+
+def test_images_that_the_sprite_lacks_are_noted_by_name(town, tmp_path):
+    by_kind = ["match", ["get", "kind"], "red", "red", "blue", "pin", ""]
+    layers = [
+        layer("fill", "blocks", {"pattern": "hatch"}),
+        layer("symbol", "wells", layout={"icon-image": by_kind}),
+        layer("symbol", "wells", layout={"icon-image": "{kind}-15"}),
+    ]
+    drawn = town.define(style(*layers, sprite=maps.write_sprite(tmp_path)))
+
+    def notes(*names):
+        return [f'the sprite has no image "{name}"' for name in names]
+
+    assert drawn.get().json()["notes"] == notes("hatch", "pin")
+    picture(drawn)
+    assert drawn.get().json()["notes"] == notes("blue-15", "hatch", "pin", "red-15")
+
+
+def test_icons_on_lines_are_noted_where_they_differ(town, tmp_path):
+    arrows = {"symbol-placement": "line", "icon-image": "red"}
+    shields = arrows | {"text-field": "{name}", "icon-rotation-alignment": "viewport"}
+    layers = [
+        layer("symbol", "roads", id="arrows", layout=arrows)
+        | {"paint": {"icon-translate": [0, 4]}},
+        layer("symbol", "roads", id="mixed", layout=shields),
+        layer("symbol", "roads", layout=shields | {"text-rotation-alignment": "viewport"}),
+    ]
+    turned, level = (
+        town.define(style(*layers, sprite=maps.write_sprite(tmp_path))).get().json()["notes"]
+    )
+    assert turned == "icon-translate turns with the line (in arrows)"
+    assert "both stay level" in level and level.endswith("(in mixed)")
+
+
+def test_overlap_overrides_allow_overlap(town, tmp_path):
+    points = [maps.placed(shapely.Point(x, 99)) for x in (99, 105)]
+    pair, sprite = town.send(geojson(points)).name, maps.write_sprite(tmp_path)
+
+    def covered(more):
+        layout = {"icon-image": "red", "icon-allow-overlap": True} | more
+        drawn = town.define(style(layer("symbol", pair, layout=layout), sprite=sprite))
+        return count(picture(drawn), ICONS["red"])
+
+    assert [covered({}), covered({"icon-overlap": "never"})] == [18 * 12, 12 * 12]
+
+
+@pytest.mark.parametrize(
+    "uniform",
+    [
+        layer("fill", "blocks", {"color": "#f008", "outline-color": "navy", "translate": [3, 5]}),
+        layer("line", "blocks", {"width": 1.2}),
+        layer("line", "roads", {"width": 7, "opacity": 0.5}, layout=maps.ROUND),
+        layer("circle", "wells", {"radius": 9, "color": "gold", "stroke-width": 2}),
+    ],
+    ids=lambda each: each["type"],
+)
+def test_a_layer_of_one_symbol_looks_as_if_each_feature_were_evaluated(town, uniform):
+    """Without a filter, the layer is drawn as rendering parameters are."""
+    each = uniform | {"filter": ["!has", "absent"]}
+    quick, evaluated = (town.define(style(PAPER, it)) for it in (uniform, each))
+    for suffix in (".png", "@2x.png"):
+        assert stitched(quick, suffix).std(axis=(0, 1)).max() > 10
+        assert np.array_equal(stitched(quick, suffix), stitched(evaluated, suffix))
+
+
+def test_an_image_evaluates_a_bounded_number_of_terms(town):
+    rows = "lon,lat,lanes\n" + "10.5,45.5,1\n" * 15_000
+    crowd = town.send(rows).name
+    drawn = town.define(style(*[layer("circle", crowd, filter=[">", doubling(14), 0])] * 10))
+    assert "terms for each of 15000 features" in drawn.problem("/tiles/0/0/0.png", 413)
+
+
 def doubling(times):
     """An expression with two to the power `times` terms, once its variables are written out."""
     inner = ["var", "a"]
     for _ in range(times):
         inner = ["let", "a", ["+", ["var", "a"], ["var", "a"]], inner]
     return ["let", "a", ["get", "lanes"], inner]
+
+
+MANY_ZOOMS = {"property": "lanes", "stops": [[{"zoom": n / 4, "value": 1}, 1] for n in range(65)]}
+FLAT_LATER = ["step", ["zoom"], "round", 9, "flat"]
+LONG_FILTER = layer("line", "roads", id="long", filter=["==", "name", "x" * 100_000])
+REFERRING = [{"type": "line", "ref": "long"}] * 50
 
 
 @pytest.mark.parametrize(
@@ -215,7 +316,11 @@ def doubling(times):
         (style(layer("line", "roads", {"width": ["step", ["zoom"], 1, 5, 2, 4, 3]})), "ascending"),
         (style(layer("line", "roads", {"width": {"stops": []}})), 'needs "stops"'),
         (style(layer("line", "roads", {"width": doubling(19)})), "terms"),
+        (style(layer("line", "roads", {"width": doubling(16)})), "terms for one feature"),
+        (style(layer("line", "roads", {"width": MANY_ZOOMS})), "over 64 zooms"),
+        (style(LONG_FILTER, *REFERRING), 'bytes through "ref"'),
         (style(layer("line", "roads", layout={"line-cap": "flat"})), "butt, round, square"),
+        (style(layer("line", "roads", layout={"line-cap": FLAT_LATER})), '"flat" is not one of'),
         (style(layer("line", "roads", filter=["within", {}])), '"within" is not supported'),
         (style(layer("polygon", "blocks")), 'no layer type "polygon"'),
         (style(layer("line", "rods")), '"rods" cannot be in the map'),

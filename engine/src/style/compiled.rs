@@ -13,6 +13,7 @@ use super::legend::{Legend, LegendSubject};
 use super::map::{MapInput, MapStyle};
 use super::overlay::{PerPixel, PieceStyle};
 use super::raster::{Colours, HeightEncoding, Values};
+use super::symbolizer::FieldSymbolizer;
 use super::vector::TableStyle;
 use crate::Error;
 use crate::cache_key::CacheKey;
@@ -53,6 +54,8 @@ pub struct CompiledStyle {
     /// If the style shows some of a layer's scenes, the whole layer and its values. A legend describes
     /// those, so that it stays the same from date to date.
     pub(crate) whole_layer: Option<Box<(Arc<RasterSource>, Values)>>,
+    /// For features that are drawn, their colours and sizes.
+    pub(crate) symbolizer: Option<Arc<FieldSymbolizer>>,
     /// For features, what their colours stand for.
     pub(crate) subject: Option<LegendSubject>,
     /// The colour under transparent pixels, if they are not to keep their own.
@@ -78,6 +81,7 @@ impl CompiledStyle {
             colours,
             legend,
             whole_layer: None,
+            symbolizer: None,
             subject: None,
             background,
             background_stage,

@@ -9,6 +9,7 @@ mod openapi;
 mod overlay;
 mod raster;
 mod sizes;
+mod symbolizer;
 mod vector;
 
 pub(crate) use self::cache::StyleCache;
@@ -29,4 +30,5 @@ pub(crate) use self::raster::{
     PointMeaning, SceneCalculation, byte_ranges, class_of, painted,
 };
 pub(crate) use self::sizes::SizeScale;
+pub(crate) use self::symbolizer::{FieldLook, FieldSymbolizer, Symbolized, Symbolizer};
 pub(crate) use self::vector::{TableStyle, VectorStyle, merge_vector_parameters};

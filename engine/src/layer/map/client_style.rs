@@ -163,7 +163,7 @@ impl ClientStyle<'_> {
     ) -> Result<(), Error> {
         let StackPart { layer, name, overrides } = part;
         let parameters = overrides.over(&layer.style).without(&["fields"]);
-        let has_vectors = style.drawing().is_some()
+        let has_vectors = style.symbolizer.is_some()
             || (parameters.has_contours() && layer.source.rasters().is_some());
         let tile_layer = if has_vectors {
             layer.source.vector_layers(&layer.id, &parameters)?.pop()
@@ -178,8 +178,7 @@ impl ClientStyle<'_> {
             }
             let (fields, dimension) = (&tile_layer.fields[..], tile_layer.dimension);
             let full_outline_zoom = full_outline_zoom(services, style).await?;
-            StyleExport { style, parameters: &parameters, fields, dimension, full_outline_zoom }
-                .layers()
+            StyleExport { style, fields, dimension, full_outline_zoom }.layers()
         } else if style.blending.0 == Blend::Normal {
             vec![json!({"id": "image", "type": "raster"})]
         } else {
@@ -281,7 +280,8 @@ async fn full_outline_zoom(
         RenderSource::Table(features, _) => features.table.sample(),
         _ => return Ok(None),
     };
-    let Some(drawing) = style.drawing().filter(|drawing| drawing.thins_outlines) else {
+    let drawing = style.symbolizer.as_ref().map(|symbolizer| &symbolizer.drawing);
+    let Some(drawing) = drawing.filter(|drawing| drawing.thins_outlines) else {
         return Ok(None);
     };
     let mercator = TileGrid::standard()[0].crs();

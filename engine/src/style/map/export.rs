@@ -1,15 +1,14 @@
-//! Writes a style of rendering parameters as the layers of a MapLibre style.
+//! Writes the symbolizer and the labels of rendering parameters as the layers of a MapLibre style.
 
 use serde_json::{Value as Json, json};
 use tilery_label::{Justify, Label};
-use tilery_rasterize::{Drawing, Method};
 use tilery_render::{Blend, Rgba, Stage};
 use tilery_vector::FieldType;
 
-use crate::params::{Parameters, list_items};
 use crate::style::label::{FieldLabels, MARKER_GAP};
 use crate::style::sizes::SizeScale;
-use crate::style::{CompiledStyle, Legend, RenderSource, painted};
+use crate::style::symbolizer::{FieldColours, FieldSymbolizer};
+use crate::style::{CompiledStyle, Legend, painted};
 
 const TRANSPARENT: &str = "rgba(0,0,0,0)";
 /// A ramp's stops are so close that no colour between them is off by more than this many levels.
@@ -21,26 +20,12 @@ const GEOMETRY_TYPES: [&str; 3] = ["Point", "LineString", "Polygon"];
 /// One layer of vector tiles, and how its images are drawn.
 pub(crate) struct StyleExport<'a> {
     pub(crate) style: &'a CompiledStyle,
-    pub(crate) parameters: &'a Parameters,
     /// All the layer's fields.
     pub(crate) fields: &'a [(String, FieldType)],
     /// 0 for points, 1 for lines and 2 for polygons; `None` for any.
     pub(crate) dimension: Option<u8>,
     /// If outlines thin out with the polygons, the zoom from which they have their full width.
     pub(crate) full_outline_zoom: Option<f64>,
-}
-
-impl CompiledStyle {
-    /// The colours and sizes of the style's features, if it draws some.
-    pub(crate) fn drawing(&self) -> Option<&Drawing> {
-        let method = match &self.source {
-            RenderSource::Rasterize(_, method) => method,
-            RenderSource::Table(_, style) => &style.method,
-            RenderSource::PerPixel(.., pieces) | RenderSource::Pieces(_, pieces) => &pieces.method,
-            _ => return None,
-        };
-        if let Method::Draw(drawing) = method { Some(drawing) } else { None }
-    }
 }
 
 fn css([red, green, blue, alpha]: Rgba) -> Json {
@@ -67,10 +52,16 @@ fn times(value: &Json, factor: f32) -> Json {
     value.as_f64().map_or(json!(["*", value, short(factor)]), |it| short(it as f32 * factor))
 }
 
+/// A number's level from 0 to 255, as `rescale` makes it.
+fn level(number: &Json, [low, high]: [f64; 2]) -> Json {
+    json!(["floor", ["min", 255, ["max", 0, ["*", ["/", ["-", number, low], high - low], 255]]]])
+}
+
 impl StyleExport<'_> {
     /// The style layers from the bottom up, each with an `id` that tells it from the others, and with no source.
     pub(crate) fn layers(&self) -> Vec<Json> {
-        let mut layers = self.style.drawing().map_or_else(|| self.contours(), |it| self.shapes(it));
+        let symbolizer = self.style.symbolizer.as_deref();
+        let mut layers = symbolizer.map_or_else(|| self.contours(), |it| self.shapes(it));
         for layer in layers.iter_mut().filter(|_| self.style.blending.0 != Blend::Normal) {
             if let Some(kind) = layer["type"].as_str().filter(|kind| *kind != "circle") {
                 let property = format!("{kind}-layer-blend");
@@ -110,38 +101,28 @@ impl StyleExport<'_> {
         self.dimension.is_none_or(|only| only == dimension).then_some(layer)
     }
 
-    fn shapes(&self, drawing: &Drawing) -> Vec<Json> {
-        let subject = self.style.subject.as_ref();
-        let scale = |is_area: bool| {
-            subject?.sizes.iter().map(|(scale, _)| scale).find(|it| it.parameter.is_area == is_area)
-        };
-        let by_field = subject.filter(|subject| !subject.title.is_empty()).and_then(|subject| {
-            let index = self.fields.iter().position(|(name, _)| *name == subject.title);
-            let colours =
-                self.colours(index.unwrap_or(self.fields.len()), subject.column.is_none())?;
-            let is_known = json!(["!=", self.column(index.unwrap_or(self.fields.len())), null]);
-            Some(json!(["case", is_known, colours, css(subject.null_colour.unwrap_or_default())]))
+    fn shapes(&self, symbolizer: &FieldSymbolizer) -> Vec<Json> {
+        let FieldSymbolizer { drawing, dashes, colours, sizes } = symbolizer;
+        let by_field = colours.as_ref().and_then(|colours| {
+            let &FieldColours { column, level_range, null_colour, .. } = colours;
+            let (is_known, known) =
+                (json!(["!=", self.column(column), null]), self.colours(column, level_range)?);
+            Some(json!(["case", is_known, known, css(null_colour)]))
         });
         // A feature that gets no colour has no outline either.
-        let may_hide = self.parameters.has_any(&["colormap"])
-            || subject.is_some_and(|it| it.null_colour.is_none());
+        let may_hide = colours.as_ref().is_some_and(|it| it.are_listed || it.null_colour[3] == 0);
         let is_shown = |colour| json!([">", ["at", 3, ["to-rgba", ["to-color", colour]]], 0]);
         let condition = by_field.as_ref().filter(|_| may_hide).map(is_shown);
         let colour = |plain: Rgba| by_field.clone().unwrap_or_else(|| css(plain));
-        let opacity = short(drawing.opacity.min(self.style.blending.1));
+        let opacity = short(drawing.opacity);
         let line = |id: &str, colour: Json, pixels: f32| {
             let mut layer = json!({
                 "id": id, "type": "line", "layout": {"line-cap": "round", "line-join": "round"},
-                "paint": {"line-color": colour, "line-opacity": opacity, "line-width": self.size(pixels, scale(false))},
+                "paint": {"line-color": colour, "line-opacity": opacity, "line-width": self.size(pixels, sizes.width.as_ref())},
             });
-            if let Some(text) =
-                self.parameters.one("stroke_dash").filter(|_| drawing.pattern.is_some())
-            {
-                let lengths = list_items(text)
-                    .flat_map(str::split_whitespace)
-                    .filter_map(|it| it.parse().ok());
+            if !dashes.is_empty() {
                 let lengths: Vec<_> =
-                    lengths.map(|length: f32| short(length / pixels.max(0.01))).collect();
+                    dashes.iter().map(|length| short(length / pixels.max(0.01))).collect();
                 let repeated = lengths.iter().cycle().take(lengths.len() << (lengths.len() % 2));
                 layer["paint"]["line-dasharray"] = repeated.cloned().collect();
                 layer["layout"]["line-cap"] = "butt".into();
@@ -167,15 +148,15 @@ impl StyleExport<'_> {
             ]);
         }
         let (rim_colour, rim_width) = drawing.circle_outline;
-        let rim = self.size(if rim_colour[3] > 0 { rim_width } else { 0.0 }, scale(false));
-        let radius = self.size(drawing.radius, scale(true));
+        let rim = self.size(if rim_colour[3] > 0 { rim_width } else { 0.0 }, sizes.width.as_ref());
+        let radius = self.size(drawing.radius, sizes.radius.as_ref());
         // MapLibre's outline lies outside the radius, and its edges fade inwards.
         let inner = sum(&radius, &sum(&times(&rim, -0.5), &json!(0.5)));
         let mut circle = json!({"id": "circle", "type": "circle", "paint": {
             "circle-color": colour(drawing.circle_colour), "circle-radius": inner, "circle-opacity": opacity,
             "circle-stroke-color": css(rim_colour), "circle-stroke-width": rim, "circle-stroke-opacity": opacity,
         }});
-        if scale(true).is_some() {
+        if sizes.radius.is_some() {
             circle["layout"] = json!({"circle-sort-key": ["-", radius]});
         }
         let layers = [
@@ -194,7 +175,7 @@ impl StyleExport<'_> {
         let style = self.style.raster_values().and_then(|(_, values)| values.contours());
         let layer = style.map(|style| {
             json!({"id": "line", "type": "line", "layout": {"line-cap": "round", "line-join": "round"}, "paint": {
-                "line-color": self.colours(0, false).unwrap_or_else(|| css(style.colour)),
+                "line-color": self.colours(0, None).unwrap_or_else(|| css(style.colour)),
                 "line-opacity": short(self.style.blending.1),
                 "line-width": ["case", self.column(1), short(style.width(true)), short(style.width(false))],
             }})
@@ -202,9 +183,9 @@ impl StyleExport<'_> {
         Vec::from_iter(layer)
     }
 
-    /// The colour of a column's value, as the legend has it. `lists_levels` says that the legend's numbers
-    /// are those from 0 to 255 that `rescale` makes.
-    fn colours(&self, column: usize, lists_levels: bool) -> Option<Json> {
+    /// The colour of a column's value, as the legend has it. With a `level_range`, the legend's numbers
+    /// are the levels from 0 to 255 over that range.
+    fn colours(&self, column: usize, level_range: Option<[f64; 2]>) -> Option<Json> {
         let number = self.number(column);
         let mut items = Vec::<Json>::new();
         match self.style.legend.as_ref()? {
@@ -224,7 +205,7 @@ impl StyleExport<'_> {
                 }
             }
             Legend::Values(listed) if !listed.is_empty() => {
-                let input = if lists_levels { self.level(&number)? } else { number };
+                let input = level_range.map(|range| level(&number, range)).unwrap_or(number);
                 items.push(json!("case"));
                 for &([low, high], colour) in listed.iter().rev() {
                     let [from, to] = [low, high].map(|end| end.clamp(f64::MIN, f64::MAX));
@@ -247,16 +228,6 @@ impl StyleExport<'_> {
             _ => return None,
         }
         Some(items.into())
-    }
-
-    fn level(&self, number: &Json) -> Option<Json> {
-        let mut ends =
-            list_items(self.parameters.one("rescale")?).map(|end| end.parse::<f64>().ok());
-        let (low, high) = (ends.next()??, ends.next()??);
-        Some(json!([
-            "floor",
-            ["min", 255, ["max", 0, ["*", ["/", ["-", number, low], high - low], 255]]]
-        ]))
     }
 
     fn symbols(&self, labels: &FieldLabels) -> Vec<Json> {

@@ -12,6 +12,7 @@ mod pushdown;
 mod rasters;
 mod shapes;
 mod sprite;
+mod symbolizer;
 mod symbols;
 
 use std::sync::Arc;
@@ -25,8 +26,9 @@ pub(crate) use self::expression::{Context, Feature};
 pub(crate) use self::keys::{KeyColours, RuleKey};
 pub(crate) use self::property::rgba;
 use self::pushdown::{joined, looser_filter};
-pub(crate) use self::shapes::{ShapeKind, ShapeStyle, ShapeSymbolizer};
+pub(crate) use self::shapes::{ShapeKind, ShapeStyle, ShapeSymbolizer, THIN_LINE};
 pub(crate) use self::sprite::{Sprite, SpriteImage};
+pub(crate) use self::symbolizer::RuleSymbolizer;
 use super::compiled::CompiledStyle;
 use super::label::{LabelLayer, Labeller};
 use crate::cache_key::CacheKey;

@@ -1,7 +1,7 @@
 //! Fill, line and circle layers: the colours and sizes that they give each feature.
 
 use serde_json::json;
-use tilery_rasterize::{LineCap, LinePattern};
+use tilery_rasterize::{Drawing, LineCap, LinePattern};
 use tilery_render::Rgba;
 use tilery_vector::Dimension;
 
@@ -10,6 +10,8 @@ use super::property::{Properties, Property, rgba};
 
 /// Widths, radii and offsets are cut to this many pixels, which bounds the features that a tile reads.
 pub(crate) const MAX_PIXELS: f32 = 256.0;
+/// A solid line up to this many pixels wide looks the same with any cap, and round ones are quickest.
+pub(crate) const THIN_LINE: f32 = 1.5;
 /// MapLibre's `fill-outline-color` is a fading line of one device pixel, which has about this much ink.
 const OUTLINE_WIDTH: f32 = 0.8;
 pub(super) const BLACK: Colour = [0.0, 0.0, 0.0, 1.0];
@@ -112,8 +114,9 @@ impl ShapeSymbolizer {
         if symbolizer.cap.varies() {
             properties.notes.insert("line-cap cannot differ between features".into());
         }
-        let dashes = symbolizer.dashes.at(&Context::default());
-        if has_gaps(&dashes) && dash_pattern(dashes, LineCap::Butt).is_none() {
+        let is_undrawable =
+            |dashes: Vec<f32>| has_gaps(&dashes) && dash_pattern(dashes, LineCap::Butt).is_none();
+        if symbolizer.dashes.constants().into_iter().any(is_undrawable) {
             let cause = "line-dasharray is ignored: it may have up to 8 lengths, none negative";
             properties.notes.insert(cause.into());
         }
@@ -181,6 +184,35 @@ impl ShapeSymbolizer {
             }
             (style.fill[3] > 0 || (style.stroke[3] > 0 && style.width > 0.0)).then_some(style)
         }
+    }
+
+    /// The layer at a zoom in the pixels of an image, if all features look alike and their lines are solid,
+    /// with no gap, offset or visible cap. Circles are drawn only for points.
+    pub(crate) fn drawing(&self, context: &Context<'_>, pixel_ratio: u32) -> Option<Drawing> {
+        let numbers = [&self.opacity, &self.stroke_opacity, &self.width, &self.radius, &self.gap];
+        if numbers.iter().any(|number| number.varies())
+            || self.colour.varies()
+            || self.stroke_colour.varies()
+            || self.sort_key.varies()
+            || self.may_offset()
+        {
+            return None;
+        }
+        let ShapeStyle { fill, stroke, width, radius, .. } =
+            self.styler(context, pixel_ratio)(context)?;
+        let (outline, none) = ((stroke, width), Drawing::default());
+        let is_plain = |(_, is_dashed): (LinePattern, bool)| !is_dashed && width <= THIN_LINE;
+        let drawing = match self.kind {
+            ShapeKind::Fill => Drawing { area_colour: fill, area_outline: outline, ..none },
+            ShapeKind::Line if radius == 0.0 && self.line_pattern(context).is_none_or(is_plain) => {
+                Drawing { line: outline, area_outline: outline, ..none }
+            }
+            ShapeKind::Line => return None,
+            ShapeKind::Circle => {
+                Drawing { circle_colour: fill, circle_outline: outline, radius, ..none }
+            }
+        };
+        Some(drawing.scaled(pixel_ratio as f32))
     }
 
     /// Whether lines may be moved off their geometry.

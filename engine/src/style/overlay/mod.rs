@@ -9,7 +9,7 @@ pub(crate) use self::per_pixel::PerPixel;
 pub(crate) use self::pieces::PieceStyle;
 use super::compiled::{CompiledStyle, RenderSource};
 use super::sizes::highest_of;
-use super::vector::{Symbolizer, VectorStyle};
+use super::vector::VectorStyle;
 use crate::Error;
 use crate::cache_key::CacheKey;
 use crate::features::{OverlaySide, VectorOverlay};
@@ -18,7 +18,7 @@ use crate::source::{FilterMask, numbers};
 
 /// Compiles the style of an overlay's images.
 ///
-/// The style is parsed for the result's schema, but each rule is bound to the input layer that its
+/// The style is parsed for the result's schema, but is bound to the input layer that its
 /// attribute is from. So a stretch or a set of categories is the same in every tile.
 pub(crate) fn compile_overlay_style(
     overlay: &Arc<VectorOverlay>,
@@ -39,27 +39,26 @@ pub(crate) fn compile_overlay_style(
             source_of(index).1.into_iter().flat_map(|field| numbers(field, field.column.len()));
         Ok(highest_of(values))
     };
-    style.bind_rules(key.finish(), (&(Arc::clone(overlay) as _), &highest), |rule, sizes| {
-        let (side, field) = rule.attribute().map_or((OverlaySide::Left, None), source_of);
-        let (method, mut finish) =
-            rule.bind(&overlay.sides[side].shapes, field, &FilterMask::default())?;
-        let null_colour = match &rule.symbolizer {
-            Symbolizer::Draw(symbolizer) => symbolizer.null_colour,
-            Symbolizer::Burn(_) => [0; 4],
-        };
-        let (filter, sizes) = (rule.filter.clone(), sizes.clone());
-        let mut pieces = PieceStyle { side, method, null_colour, filter, sizes };
-        if overlay.sides.iter().any(|side| side.pending.is_some()) {
-            pieces = pieces.with_fixed_outlines();
+    let (side, field) = style.attribute().map_or((OverlaySide::Left, None), source_of);
+    let (method, mut fitted) =
+        style.method_for((&overlay.sides[side].shapes, field), &FilterMask::default(), &highest)?;
+    let mut pieces = PieceStyle {
+        side,
+        method,
+        null_colour: style.null_colour().unwrap_or_default(),
+        filter: style.filter.clone(),
+        sizes: fitted.symbolizer.as_ref().map(|it| it.sizes.clone()).unwrap_or_default(),
+    };
+    if overlay.sides.iter().any(|side| side.pending.is_some()) {
+        pieces = pieces.with_fixed_outlines();
+    }
+    let source = match PerPixel::new(overlay, &pieces)? {
+        Some(per_pixel) => {
+            // The parts are drawn opaque, and the opacity applies to their combination.
+            fitted.opacity = style.opacity;
+            RenderSource::PerPixel(per_pixel, Arc::clone(overlay), pieces)
         }
-        let source = match PerPixel::new(overlay, &pieces)? {
-            Some(per_pixel) => {
-                // The parts are drawn opaque, and the opacity applies to their combination.
-                finish.opacity = rule.opacity;
-                RenderSource::PerPixel(per_pixel, Arc::clone(overlay), pieces)
-            }
-            None => RenderSource::Pieces(Arc::clone(overlay), pieces.with_fixed_outlines()),
-        };
-        Ok((source, finish))
-    })
+        None => RenderSource::Pieces(Arc::clone(overlay), pieces.with_fixed_outlines()),
+    };
+    Ok(style.compiled((source, fitted), Arc::clone(overlay) as _, key.finish()))
 }

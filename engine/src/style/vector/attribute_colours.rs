@@ -43,10 +43,10 @@ pub(super) enum Categories {
 
 /// The colours of one layer's values.
 #[derive(Debug)]
-pub(super) struct Palette {
+pub(crate) struct Palette {
     lookup: Lookup,
     /// Whether some values may have no colour.
-    pub(super) hides_values: bool,
+    pub(crate) hides_values: bool,
 }
 
 #[derive(Debug)]
@@ -60,7 +60,7 @@ type Coloured = Result<(Palette, Legend), Error>;
 
 impl Palette {
     /// The colour of each of the `count` values of a field, which is `None` where that is null.
-    pub(super) fn colours(&self, field: &Field, count: usize) -> Vec<Option<Rgba>> {
+    pub(crate) fn colours(&self, field: &Field, count: usize) -> Vec<Option<Rgba>> {
         match &self.lookup {
             Lookup::Values(paint) => {
                 let values: Vec<_> = numbers(field, count).collect();

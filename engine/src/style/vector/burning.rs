@@ -1,4 +1,4 @@
-//! The symbolizer that burns features into values.
+//! The parameters that burn features into values.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ const TYPICAL_OVERLAP: f64 = 10.0;
 
 /// How features are burned, apart from the value of each.
 #[derive(Debug)]
-pub(crate) struct BurnSymbolizer {
+pub(super) struct BurnParams {
     /// The column to burn. With `None`, each feature burns 1.
     pub(super) attribute: Option<usize>,
     /// The rasterizer's settings, with no values yet.
@@ -28,7 +28,7 @@ pub(crate) struct BurnSymbolizer {
     colouring: Option<Colouring>,
 }
 
-impl BurnSymbolizer {
+impl BurnParams {
     pub(super) fn parse(
         parameters: &Parameters,
         attribute: Option<SchemaColumn<'_>>,

@@ -1,19 +1,18 @@
-//! The symbolizer that draws features, and its default colours and sizes.
+//! The parameters that draw features, and their default colours and sizes.
 
-use std::sync::Arc;
-
-use tilery_rasterize::{Drawing, FeatureColours, LineCap, LinePattern};
+use tilery_rasterize::{Drawing, LineCap, LinePattern};
 use tilery_render::Rgba;
-use tilery_vector::{Field, PathKind, Shapes};
+use tilery_vector::PathKind;
 
 use super::attribute_colours::AttributeColours;
 use super::field_values::FieldValues;
 use crate::Error;
 use crate::params::{Parameters, list_items, number_within};
-use crate::source::{FilterMask, Schema, SchemaColumn};
+use crate::source::{Schema, SchemaColumn};
 use crate::style::legend::Legend;
 use crate::style::raster::colour_parameter;
-use crate::style::sizes::{FieldSizes, RADIUS, WIDTH};
+use crate::style::sizes::{FieldSizes, Highest, RADIUS, WIDTH};
+use crate::style::symbolizer::{FieldColours, FieldSymbolizer};
 
 const POLYGON_FILL: Rgba = [74, 144, 217, 130];
 const STROKE: Rgba = [28, 84, 150, 255];
@@ -23,24 +22,27 @@ const PALE_OUTLINE: Rgba = [255, 255, 255, 150];
 const NULL_FILL: Rgba = [176, 176, 176, 255];
 const MAX_DASH: f64 = 1024.0;
 
-/// How features are drawn, apart from the colour of each.
+/// How features are drawn, before any layer's values are known.
 #[derive(Debug)]
-pub(crate) struct DrawSymbolizer {
-    /// The rasterizer's colours and sizes, with no colours for single features yet.
-    pub(super) drawing: Drawing,
+pub(super) struct DrawParams {
+    drawing: Drawing,
+    dashes: Vec<f32>,
     /// The column that colours features, and how it does.
     pub(super) attribute: Option<(usize, AttributeColours)>,
-    /// The fields that size features.
-    pub(super) sizes: FieldSizes,
+    sizes: FieldSizes,
     /// The colour of a feature whose attribute is null.
-    pub(crate) null_colour: Rgba,
+    pub(super) null_colour: Rgba,
+    /// These two are as in [`FieldColours`].
+    are_listed: bool,
+    level_range: Option<[f64; 2]>,
 }
 
-impl DrawSymbolizer {
+impl DrawParams {
     pub(super) fn parse(
         parameters: &Parameters,
         schema: &Schema<'_>,
         attribute: Option<SchemaColumn<'_>>,
+        lists_levels: bool,
     ) -> Result<Self, Error> {
         let colour = |name| colour_parameter(parameters, name);
         let (fill, stroke) = (colour("fill_color")?, colour("stroke_color")?);
@@ -49,6 +51,7 @@ impl DrawSymbolizer {
         let sizes = FieldSizes { radius: radius_scale, width: width_scale };
         let outline = |colour, pixels| (stroke.unwrap_or(colour), width.unwrap_or(pixels));
         let is_pale = attribute.is_some() && stroke.is_none();
+        let dashes = parameters.one("stroke_dash").map(dashes).transpose()?.unwrap_or_default();
         let drawing = Drawing {
             area_colour: fill.unwrap_or(POLYGON_FILL),
             circle_colour: fill.unwrap_or(CIRCLE_FILL),
@@ -57,7 +60,7 @@ impl DrawSymbolizer {
             thins_outlines: is_pale && width.is_none(),
             circle_outline: outline([255; 4], 1.0),
             radius: radius.unwrap_or(4.0),
-            pattern: parameters.one("stroke_dash").map(dashes).transpose()?.flatten(),
+            pattern: LinePattern::new(&dashes, LineCap::Butt).filter(|_| !dashes.is_empty()),
             ..Drawing::default()
         };
         let attribute = match attribute {
@@ -67,36 +70,42 @@ impl DrawSymbolizer {
             }
             None => None,
         };
-        Ok(Self { drawing, attribute, sizes, null_colour: fill.unwrap_or(NULL_FILL) })
+        Ok(Self {
+            drawing,
+            dashes,
+            attribute,
+            sizes,
+            null_colour: fill.unwrap_or(NULL_FILL),
+            are_listed: parameters.has_any(&["colormap"]),
+            level_range: parameters.one("rescale").filter(|_| lists_levels).and_then(range_of),
+        })
     }
 
-    /// Gives each feature its colour from `field`, and leaves out those that do not pass.
-    pub(super) fn bind(
+    /// The symbolizer and the legend for a layer. `values` are those of the attribute, and `has` tells
+    /// whether the layer has a kind of geometry.
+    pub(super) fn fit(
         &self,
-        field: Option<&Field>,
-        passing: &FilterMask,
-        shapes: &Shapes,
-    ) -> Result<(Drawing, Legend), Error> {
-        let (colours, legend) =
-            if let Some((field, (_, attribute))) = field.zip(self.attribute.as_ref()) {
-                let (palette, legend) = attribute.palette(&FieldValues::InMemory(field))?;
-                let colours = palette.colours(field, shapes.len());
-                // A value that a colour map leaves out is not drawn, as in a raster.
-                let shown = colours.into_iter().enumerate().map(|(feature, colour)| {
-                    Some(colour.unwrap_or(self.null_colour))
-                        .filter(|colour| colour[3] > 0 && passing.has(feature))
-                });
-                (Some(FeatureColours::new(shown)), legend)
-            } else {
-                let shown =
-                    passing.flags().map(|flags| FeatureColours::from_filter(flags.iter().copied()));
-                (shown, self.plain_legend(|kind| shapes.path_kinds().contains(&kind)))
-            };
-        Ok((Drawing { colours: colours.map(Arc::new), ..self.drawing.clone() }, legend))
+        (values, highest): (Option<FieldValues<'_>>, &Highest<'_>),
+        has: impl Fn(PathKind) -> bool,
+        opacity: f32,
+    ) -> Result<(FieldSymbolizer, Legend), Error> {
+        let &Self { null_colour, are_listed, level_range, .. } = self;
+        let sizes = self.sizes.measured(highest)?;
+        let (colours, legend) = match values.zip(self.attribute.as_ref()) {
+            Some((values, &(column, ref attribute))) => {
+                let (palette, legend) = attribute.palette(&values)?;
+                let colours =
+                    FieldColours { column, palette, null_colour, are_listed, level_range };
+                (Some(colours), legend)
+            }
+            None => (None, self.plain_legend(has)),
+        };
+        let drawing = Drawing { opacity, ..self.drawing.clone() };
+        Ok((FieldSymbolizer { drawing, dashes: self.dashes.clone(), colours, sizes }, legend))
     }
 
     /// One entry for each kind of geometry that the layer has.
-    pub(super) fn plain_legend(&self, has: impl Fn(PathKind) -> bool) -> Legend {
+    fn plain_legend(&self, has: impl Fn(PathKind) -> bool) -> Legend {
         let kinds = [
             (PathKind::Points, "points", self.drawing.circle_colour),
             (PathKind::Line, "lines", self.drawing.line.0),
@@ -107,10 +116,16 @@ impl DrawSymbolizer {
     }
 }
 
-/// Parses `stroke_dash`. Commas or spaces part its lengths, as in SVG.
-fn dashes(text: &str) -> Result<Option<LinePattern>, Error> {
+/// The two ends in a `rescale`.
+fn range_of(text: &str) -> Option<[f64; 2]> {
+    let mut ends = list_items(text).map(|end| end.parse().ok());
+    Some([ends.next()??, ends.next()??])
+}
+
+/// Parses `stroke_dash`, in which commas or spaces part the lengths, as in SVG. A solid line has none.
+fn dashes(text: &str) -> Result<Vec<f32>, Error> {
     if text.eq_ignore_ascii_case("none") {
-        return Ok(None);
+        return Ok(Vec::new());
     }
     let length =
         |text| number_within("stroke_dash", text, &(0.0..=MAX_DASH)).map(|pixels| pixels as f32);
@@ -120,8 +135,8 @@ fn dashes(text: &str) -> Result<Option<LinePattern>, Error> {
         lengths.iter().cycle().take(2 * lengths.len()).skip(first).step_by(2).any(|&it| it > 0.0)
     };
     match LinePattern::new(&lengths, LineCap::Butt) {
-        Some(_) if has(0) && !has(1) => Ok(None),
-        Some(pattern) if has(0) => Ok(Some(pattern)),
+        Some(_) if has(0) && !has(1) => Ok(Vec::new()),
+        Some(_) if has(0) => Ok(lengths),
         _ => {
             let form = "the pixels of up to four dashes and their gaps, such as 4,2";
             Err(Error::parameter("stroke_dash", format!("\"{text}\" is not {form}")))

@@ -10,39 +10,34 @@ mod tests;
 
 use std::sync::Arc;
 
-use tilery_rasterize::{Drawing, Merge, Method};
-use tilery_render::{Blend, Stage};
+use tilery_rasterize::{Merge, Method};
+use tilery_render::{Blend, Rgba, Stage};
 use tilery_vector::{Field, Shapes};
 
-use self::burning::BurnSymbolizer;
+pub(super) use self::attribute_colours::Palette;
+use self::burning::BurnParams;
 pub(crate) use self::burning::coverage_burn;
-use self::drawing::DrawSymbolizer;
+use self::drawing::DrawParams;
 use self::field_values::FieldValues;
 pub(crate) use self::table::TableStyle;
 use super::compiled::{CompiledStyle, RenderSource};
 use super::label::{FieldLabels, LabelLayer};
 use super::legend::{Legend, LegendSubject};
 use super::raster::Colours;
-use super::sizes::{FieldSizes, Highest, SizeScale};
+use super::sizes::{Highest, SizeScale};
+use super::symbolizer::FieldSymbolizer;
 use crate::Error;
 use crate::features::{FeatureSource, InMemoryLayer};
 use crate::params::{FOR_DRAWING, Format, Parameters};
 use crate::source::{FeatureFilter, FilterMask, Schema, SchemaColumn, VectorSource};
 
-/// How the features of one schema become images. It holds nothing about single features.
+/// The rendering parameters, parsed for one schema. It holds nothing about any layer's values.
 #[derive(Debug)]
 pub(crate) struct VectorStyle {
-    /// Drawn in order, each over those before it.
-    rules: Vec<Rule>,
+    pub(super) filter: FeatureFilter,
+    rendering: Rendering,
     /// How the image is blended with the layers below it in a stack.
     blend: Blend,
-}
-
-/// A symbolizer, and the features that it applies to.
-#[derive(Debug)]
-pub(super) struct Rule {
-    pub(super) filter: FeatureFilter,
-    pub(super) symbolizer: Symbolizer,
     pub(super) opacity: f32,
     labels: Option<FieldLabels>,
     /// The name of the attribute, or nothing.
@@ -53,34 +48,36 @@ pub(super) struct Rule {
 
 /// What features become.
 #[derive(Debug)]
-pub(super) enum Symbolizer {
-    Draw(Box<DrawSymbolizer>),
-    Burn(Box<BurnSymbolizer>),
+enum Rendering {
+    Draw(Box<DrawParams>),
+    Burn(Box<BurnParams>),
 }
 
-/// What follows the rasterizing of one rule.
-pub(super) struct Finish {
+/// What a style takes from the values of the layer that it is bound to.
+pub(super) struct Fitted {
+    /// `None` if features are burned.
+    pub(super) symbolizer: Option<Arc<FieldSymbolizer>>,
     /// The stages that colour burned values.
     colours: Vec<Stage>,
     /// `None` if the output is values.
     legend: Option<Legend>,
-    /// The opacity that the rasterizer has not applied.
+    /// The opacity that the rasterizer does not apply.
     pub(super) opacity: f32,
 }
 
-impl Finish {
-    fn drawn(legend: Legend) -> Self {
-        Self { colours: Vec::new(), legend: Some(legend), opacity: 1.0 }
+impl Fitted {
+    fn drawn(symbolizer: FieldSymbolizer, legend: Legend) -> Self {
+        let symbolizer = Some(Arc::new(symbolizer));
+        Self { symbolizer, colours: Vec::new(), legend: Some(legend), opacity: 1.0 }
     }
 
     fn burned(colours: Option<Colours>, opacity: f32) -> Self {
         let (stages, legend) = colours.map(|colours| (colours.stages, colours.legend)).unzip();
-        Self { colours: stages.unwrap_or_default(), legend, opacity }
+        Self { symbolizer: None, colours: stages.unwrap_or_default(), legend, opacity }
     }
 }
 
 impl VectorStyle {
-    /// The rendering parameters as a style of one rule.
     pub(crate) fn parse(
         parameters: &Parameters,
         schema: &Schema<'_>,
@@ -94,18 +91,28 @@ impl VectorStyle {
             && parameters.has_any(&["colormap"])
             && !attribute.is_some_and(SchemaColumn::is_only_text);
         let is_coloured = format != Format::Cog;
-        let symbolizer = if is_coloured && parameters.one("merge").is_none() {
-            Symbolizer::Draw(Box::new(DrawSymbolizer::parse(parameters, schema, attribute)?))
+        let rendering = if is_coloured && parameters.one("merge").is_none() {
+            Rendering::Draw(DrawParams::parse(parameters, schema, attribute, lists_levels)?.into())
         } else {
-            Symbolizer::Burn(Box::new(BurnSymbolizer::parse(parameters, attribute, is_coloured)?))
+            Rendering::Burn(BurnParams::parse(parameters, attribute, is_coloured)?.into())
         };
         let (blend, opacity) =
             if is_coloured { parameters.blending()? } else { (Blend::Normal, 1.0) };
         let labels = FieldLabels::parse(parameters, schema)?.filter(|_| is_coloured);
-        Ok(Self {
-            rules: vec![Rule { filter, symbolizer, opacity, labels, field_name, lists_levels }],
-            blend,
-        })
+        Ok(Self { filter, rendering, blend, opacity, labels, field_name, lists_levels })
+    }
+
+    /// The index of the column that is burned, or that colours features.
+    pub(super) fn attribute(&self) -> Option<usize> {
+        match &self.rendering {
+            Rendering::Draw(params) => params.attribute.as_ref().map(|(index, _)| *index),
+            Rendering::Burn(params) => params.attribute,
+        }
+    }
+
+    /// The colour of a drawn feature that has no value.
+    pub(super) fn null_colour(&self) -> Option<Rgba> {
+        if let Rendering::Draw(params) = &self.rendering { Some(params.null_colour) } else { None }
     }
 
     /// Binds the style to a layer in memory, visiting every feature.
@@ -117,70 +124,65 @@ impl VectorStyle {
         let column = |index: usize| vectors.columns().nth(index);
         let highest =
             |index| column(index).map_or(FieldValues::Unread, FieldValues::InMemory).highest();
-        let features = Arc::new(InMemoryLayer(Arc::clone(vectors))) as _;
-        self.bind_rules(identity, (&features, &highest), |rule, sizes| {
-            let field = rule.attribute().and_then(column);
-            let (method, finish) = rule.bind(&vectors.shapes, field, &rule.filter.mask(vectors))?;
-            Ok((
-                RenderSource::Rasterize(Arc::clone(vectors), sizes.applied(method, vectors)),
-                finish,
-            ))
+        let (field, passing) = (self.attribute().and_then(column), self.filter.mask(vectors));
+        let (mut method, fitted) = self.method_for((&vectors.shapes, field), &passing, &highest)?;
+        if let Some(symbolizer) = &fitted.symbolizer {
+            method = symbolizer.sizes.applied(method, vectors);
+        }
+        let source = RenderSource::Rasterize(Arc::clone(vectors), method);
+        Ok(self.compiled((source, fitted), Arc::new(InMemoryLayer(Arc::clone(vectors))), identity))
+    }
+
+    /// The rasterizer's method for features in memory, apart from their sizes. `field` has their values of
+    /// [`Self::attribute`].
+    pub(super) fn method_for(
+        &self,
+        (shapes, field): (&Shapes, Option<&Field>),
+        passing: &FilterMask,
+        highest: &Highest<'_>,
+    ) -> Result<(Method, Fitted), Error> {
+        Ok(match &self.rendering {
+            Rendering::Draw(params) => {
+                let values = (field.map(FieldValues::InMemory), highest);
+                let has = |kind| shapes.path_kinds().contains(&kind);
+                let (symbolizer, legend) = params.fit(values, has, self.opacity)?;
+                let drawing = symbolizer.drawing_of(field, passing, shapes.len());
+                (Method::Draw(Arc::new(drawing)), Fitted::drawn(symbolizer, legend))
+            }
+            Rendering::Burn(params) => {
+                let (burn, colours) = params.bind(field, passing, shapes.len())?;
+                (Method::Burn(Arc::new(burn)), Fitted::burned(colours, self.opacity))
+            }
         })
     }
 
-    /// Binds each rule with `bind`, which also gets the rule's sizes for `features`. Several rules are
-    /// rendered as the layers of a stack are.
-    pub(super) fn bind_rules(
+    /// The compiled style of a source, with the labels of its `features`.
+    pub(super) fn compiled(
         &self,
+        (source, Fitted { symbolizer, colours, legend, opacity }): (RenderSource, Fitted),
+        features: Arc<dyn FeatureSource>,
         identity: blake3::Hash,
-        (features, highest): (&Arc<dyn FeatureSource>, &Highest<'_>),
-        bind: impl Fn(&Rule, &FieldSizes) -> Result<(RenderSource, Finish), Error>,
-    ) -> Result<CompiledStyle, Error> {
-        let compile = |rule: &Rule, blend| {
-            let (sizes, radius) = match &rule.symbolizer {
-                Symbolizer::Draw(symbolizer) => {
-                    (symbolizer.sizes.measured(highest)?, symbolizer.drawing.radius)
-                }
-                Symbolizer::Burn(_) => Default::default(),
-            };
-            let (source, Finish { colours, legend, opacity }) = bind(rule, &sizes)?;
-            let (is_exact, blending) = (legend.is_some(), (blend, opacity));
-            let style = CompiledStyle {
-                colours,
-                legend,
-                subject: Some(rule.subject(&sizes)),
-                is_exact,
-                blending,
-                ..CompiledStyle::new(source, identity)
-            };
-            let Some(labels) = rule.labels.clone() else { return Ok(style) };
-            let (source, labels) =
-                ((Arc::clone(features), rule.filter.clone()), labels.beside(radius, sizes.radius));
-            Ok(style.labelled(LabelLayer::of_parameters(source, labels, &identity)))
+    ) -> CompiledStyle {
+        let marker = symbolizer.as_ref().map(|it| (it.drawing.radius, it.sizes.radius.clone()));
+        let style = CompiledStyle {
+            colours,
+            is_exact: legend.is_some(),
+            legend,
+            subject: Some(self.subject(symbolizer.as_deref())),
+            symbolizer,
+            blending: (self.blend, opacity),
+            ..CompiledStyle::new(source, identity)
         };
-        if let [rule] = &self.rules[..] {
-            return compile(rule, self.blend);
-        }
-        let images = self
-            .rules
-            .iter()
-            .map(|rule| Ok((String::new(), Arc::new(compile(rule, Blend::Normal)?))));
-        let images: Vec<_> = images.collect::<Result<_, Error>>()?;
-        if images.is_empty() || images.iter().any(|(_, image)| image.legend.is_none()) {
-            return Err(Error::BadParameter(
-                "a style needs one rule, or several that give colours".into(),
-            ));
-        }
-        let stack = CompiledStyle::new(RenderSource::Stack(images), identity);
-        Ok(CompiledStyle { is_exact: true, blending: (self.blend, 1.0), ..stack })
+        let Some(labels) = self.labels.clone() else { return style };
+        let (radius, scale) = marker.unwrap_or_default();
+        let (source, labels) = ((features, self.filter.clone()), labels.beside(radius, scale));
+        style.labelled(LabelLayer::of_parameters(source, labels, &identity))
     }
-}
 
-impl Rule {
-    fn subject(&self, sizes: &FieldSizes) -> LegendSubject {
-        let (merge, null_colour) = match &self.symbolizer {
-            Symbolizer::Draw(symbolizer) => (Merge::Last, Some(symbolizer.null_colour)),
-            Symbolizer::Burn(symbolizer) => (symbolizer.burn.merge, None),
+    fn subject(&self, symbolizer: Option<&FieldSymbolizer>) -> LegendSubject {
+        let merge = match &self.rendering {
+            Rendering::Draw(_) => Merge::Last,
+            Rendering::Burn(params) => params.burn.merge,
         };
         let title = match (merge, &*self.field_name) {
             (Merge::First | Merge::Last, name) => name.into(),
@@ -188,51 +190,20 @@ impl Rule {
             (_, name) => format!("{} of {name}", merge.name()),
         };
         let is_merged = matches!(merge, Merge::Sum | Merge::Count);
-        let size_colour = |scale: &SizeScale| match &self.symbolizer {
-            Symbolizer::Draw(symbolizer) if symbolizer.attribute.is_none() => {
-                let drawing = &symbolizer.drawing;
-                Some(if scale.parameter.is_area { drawing.circle_colour } else { drawing.line.0 })
-            }
-            _ => None,
+        let size_colour = |scale: &SizeScale| {
+            let drawing = &symbolizer.filter(|it| it.colours.is_none())?.drawing;
+            Some(if scale.parameter.is_area { drawing.circle_colour } else { drawing.line.0 })
         };
+        let scales = symbolizer.into_iter().flat_map(|it| it.sizes.scales());
         LegendSubject {
             title,
-            sizes: sizes.scales().map(|scale| (scale.clone(), size_colour(scale))).collect(),
+            sizes: scales.map(|scale| (scale.clone(), size_colour(scale))).collect(),
             column: self.attribute().filter(|_| !is_merged && !self.lists_levels),
             filter: self.filter.clone(),
-            null_colour: null_colour.filter(|colour| colour[3] > 0),
+            null_colour: self.null_colour().filter(|colour| colour[3] > 0),
             is_merged,
             shown: tokio::sync::OnceCell::new(),
         }
-    }
-
-    /// The index of the column that is burned, or that colours features.
-    pub(super) fn attribute(&self) -> Option<usize> {
-        match &self.symbolizer {
-            Symbolizer::Draw(symbolizer) => symbolizer.attribute.as_ref().map(|(index, _)| *index),
-            Symbolizer::Burn(symbolizer) => symbolizer.attribute,
-        }
-    }
-
-    /// The rasterizer's method for a batch of features. `field` has their values of
-    /// [`Self::attribute`].
-    pub(super) fn bind(
-        &self,
-        shapes: &Shapes,
-        field: Option<&Field>,
-        passing: &FilterMask,
-    ) -> Result<(Method, Finish), Error> {
-        Ok(match &self.symbolizer {
-            Symbolizer::Draw(symbolizer) => {
-                let (drawing, legend) = symbolizer.bind(field, passing, shapes)?;
-                let finish = Finish::drawn(legend);
-                (Method::Draw(Arc::new(Drawing { opacity: self.opacity, ..drawing })), finish)
-            }
-            Symbolizer::Burn(symbolizer) => {
-                let (burn, colours) = symbolizer.bind(field, passing, shapes.len())?;
-                (Method::Burn(Arc::new(burn)), Finish::burned(colours, self.opacity))
-            }
-        })
     }
 }
 

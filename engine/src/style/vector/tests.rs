@@ -93,13 +93,3 @@ fn a_style_is_bound_to_any_batch_with_its_schema() {
     };
     assert!(matches!(burn.values.as_ref().unwrap().values(), [5.0, filtered] if filtered.is_nan()));
 }
-
-impl VectorStyle {
-    /// A style with the rule of each query in turn.
-    pub(crate) fn of_rules(queries: &[&str], schema: &Schema<'_>, format: Format) -> Self {
-        let rules = queries
-            .iter()
-            .flat_map(|query| Self::parse(&parameters(query), schema, format).unwrap().rules);
-        Self { rules: rules.collect(), blend: Blend::Normal }
-    }
-}

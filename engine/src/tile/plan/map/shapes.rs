@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use tilery_geo::Bounds;
-use tilery_rasterize::{FeatureSymbol, Geometry, RasterGrid, SymbolList};
+use tilery_rasterize::{Drawing, FeatureSymbol, Geometry, Method, RasterGrid, SymbolList};
 use tilery_render::Plan;
 use tilery_vector::{Dimension, GeometryType, PathKind, Shapes};
 
@@ -15,7 +15,8 @@ use crate::features::FeatureQuery;
 use crate::metrics::Backend;
 use crate::source::{FilterMask, ShownFields, VectorSource};
 use crate::style::map::{
-    Context, Feature, MapSymbolizer, ShapeKind, ShapeStyle, ShapeSymbolizer, dimension_of,
+    Context, Feature, MapSymbolizer, ShapeKind, ShapeStyle, ShapeSymbolizer, THIN_LINE,
+    dimension_of,
 };
 use crate::tile::plan::Planner;
 use crate::tile::plan::contours::VECTOR_TILE_PIXELS;
@@ -23,8 +24,8 @@ use crate::tile::viewport::Viewport;
 
 /// The limit on the features of one source in one image, each counted once for each layer that draws it.
 const MAX_SYMBOLS: usize = 16 << 20;
-/// A solid line up to this many pixels wide looks the same with any cap, and round ones are quickest.
-const THIN_LINE: f32 = 1.5;
+/// The limit on the terms of expressions that may be evaluated for one source in one image.
+const MAX_EVALUATED_TERMS: u64 = 1 << 32;
 
 /// A feature as one rule draws it.
 #[derive(Clone, Copy)]
@@ -109,7 +110,26 @@ impl MapImage {
         let near = geometry.find(window).0.into_iter().filter(|&row| passing.has(row as usize));
         let near: Vec<_> =
             near.filter_map(|row| Some((row, dimension_of(shapes, row as usize)?))).collect();
-        self.draw_styled(runs, (geometry, window), |rule| {
+        let (mut parts, mut evaluated) = (Vec::new(), Vec::new());
+        for run in runs.iter().filter(|_| !near.is_empty()) {
+            match self.uniform_drawing(run, &near).filter(|_| passing.is_all()) {
+                Some((drawing, grid)) => {
+                    let Viewport { corner, size, .. } = self.viewport;
+                    let plan = geometry.plan(&grid, corner, size, Method::Draw(Arc::new(drawing)));
+                    parts.extend((!plan.is_blank()).then(|| (run[0], Plan::of_shapes(plan))));
+                }
+                None => evaluated.push(run.clone()),
+            }
+        }
+        let terms: u64 = evaluated.iter().flatten().map(|&rule| self.rule(rule).cost as u64).sum();
+        if terms * near.len() as u64 > MAX_EVALUATED_TERMS {
+            return Err(Error::TooLarge(format!(
+                "the map's expressions have {terms} terms for each of {} features here, and the limit \
+                 is {MAX_EVALUATED_TERMS} together; zoom in, or give its layers a minzoom",
+                near.len()
+            )));
+        }
+        parts.extend(self.draw_styled(&evaluated, (geometry, window), |rule| {
             let styler = self.styler(rule);
             let styled = |&(feature, dimension): &(u32, Dimension)| {
                 let (fields, ids, row) = (&vectors.fields[..], &vectors.ids, feature as usize);
@@ -120,7 +140,34 @@ impl MapImage {
                 })
             };
             near.iter().filter_map(styled).collect()
-        })
+        })?);
+        Ok(parts)
+    }
+
+    /// A run as a drawing and its pixel grid, if it is one rule that gives all of `features` one symbol.
+    /// As for rendering parameters, nothing is then evaluated or listed for single features.
+    fn uniform_drawing(
+        &self,
+        run: &[usize],
+        features: &[(u32, Dimension)],
+    ) -> Option<(Drawing, RasterGrid)> {
+        let &[rule] = run else { return None };
+        let symbolizer = self.symbolizer(rule).filter(|_| !self.rule(rule).has_filter())?;
+        let drawing = symbolizer.drawing(&self.context(), self.viewport.scale)?;
+        let suits = |&(_, dimension): &(u32, Dimension)| match symbolizer.kind {
+            ShapeKind::Circle => dimension == Dimension::Points,
+            kind => kind.draws(dimension),
+        };
+        features.iter().all(suits).then(|| (drawing, self.grid_of(symbolizer)))
+    }
+
+    /// The image's pixel grid, moved against a rule's translation.
+    fn grid_of(&self, symbolizer: &ShapeSymbolizer) -> RasterGrid {
+        let (RasterGrid { origin, pixel }, scale) =
+            (self.viewport.lattice, f64::from(self.viewport.scale));
+        let [right, down] = symbolizer.translation(&self.context()).map(f64::from);
+        let origin = (origin.0 - right * (pixel.0 * scale), origin.1 + down * (pixel.1 * scale));
+        RasterGrid { origin, pixel }
     }
 
     /// Plans runs of rules, given the features that each rule draws, in their source's order.
@@ -173,11 +220,7 @@ impl MapImage {
                 _ => None,
             };
             let derived = derived.map(|shapes| Geometry::new(Arc::new(shapes), crs.period()));
-            let [right, down] = first.translation(&context).map(f64::from);
-            let origin =
-                (lattice.origin.0 - right * css_pixel.0, lattice.origin.1 + down * css_pixel.1);
-            let (grid, geometry) =
-                (RasterGrid { origin, ..*lattice }, derived.as_ref().unwrap_or(geometry));
+            let (grid, geometry) = (self.grid_of(first), derived.as_ref().unwrap_or(geometry));
             let rasterization = geometry.plan_listed(&grid, *corner, *size, &list);
             parts.extend(
                 (!rasterization.is_blank()).then(|| (run[0], Plan::of_shapes(rasterization))),

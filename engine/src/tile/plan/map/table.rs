@@ -1,7 +1,4 @@
 //! Draws a map's rules from a table, which one scan reads for all of them.
-//!
-//! In a crowded image, each rule's small features are merged by cells of half a pixel, as they are for a
-//! layer's own style.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,18 +7,16 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use parking_lot::Mutex;
 use tilery_geo::Bounds;
 use tilery_rasterize::Geometry;
-use tilery_vector::{Dimension, FeatureIds, Field, ImageWindow, Mark, MarkUse, Shapes};
+use tilery_vector::{ImageWindow, MarkUse, Shapes};
 
 use super::shapes::{Parts, Styled};
 use super::{MapImage, Run};
 use crate::Error;
-use crate::features::{ScanContext, ScanExtent};
+use crate::features::ScanContext;
 use crate::source::{Batch, FeatureTable, ImageScan, Scan};
-use crate::style::map::{Feature, FeatureInput, ShapeStyle, dimension_of};
+use crate::style::map::{FeatureInput, RuleSymbolizer, ShapeStyle, dimension_of};
 use crate::tile::plan::Planner;
-use crate::tile::plan::table::window_of;
-
-type Cell = crate::tile::plan::table::Cell<ShapeStyle>;
+use crate::tile::plan::table::{Gathered, Gathering, Item, TableImage, window_of};
 
 impl Planner {
     /// Plans runs of rules whose features may show `margin` pixels beyond their geometry.
@@ -51,22 +46,42 @@ impl Planner {
         let tolerance = if has_dashes { 0.0 } else { Geometry::DRAWING_TOLERANCE };
         let window = window_of(viewport, (MarkUse::Drawing, margin, tolerance, may_merge));
         // A mark comes with the value of one column.
-        let (attribute, takes_marks) =
-            (columns.first().copied(), columns.len() <= 1 && !scan.needs_ids);
+        let attribute = columns.first().copied();
+        let gathering =
+            Gathering { takes_marks: columns.len() <= 1 && !scan.needs_ids, is_crowded: true };
         let image = image.clone();
-        let plan = move |table: &dyn FeatureTable, context: &ScanContext| {
-            let scan = Scan { cancel: context.cancel.clone(), ..scan };
-            let scan = ImageScan { scan: &scan, window: &window, attribute };
-            let Some(Batch { vectors, passing, .. }) = read_uncrowded((table, context), &scan)?
-            else {
-                let gathered =
-                    Gathered::read((table, context), (&scan, takes_marks), (&image, &indices))?;
-                return gathered.draw((&image, &runs), &window, &bounds);
+        self.scan_image(table, TableImage { scan, window, attribute }, move |source, scan| {
+            let Some(Batch { vectors, passing, .. }) = read_uncrowded(source, scan)? else {
+                let symbolizer = RuleSymbolizer {
+                    stylers: indices.iter().map(|&rule| image.styler(rule)).collect(),
+                    fields: &source.0.sample().fields,
+                    mark_column: attribute,
+                };
+                let gathered = Gathered::read(source, scan, &symbolizer, gathering)?;
+                let (shapes, by_rule) = styled(gathered.items()?, indices.len(), scan.window);
+                drop(gathered);
+                return image.draw_crowded(&runs, (shapes, by_rule), &bounds);
             };
-            let geometry = Geometry::new(Arc::clone(&vectors.shapes), window.crs.period());
+            let geometry = Geometry::new(Arc::clone(&vectors.shapes), scan.window.crs.period());
             image.draw(&runs, (&vectors, &passing), &geometry, &bounds)
-        };
-        self.features.scan((table, ScanExtent::Window), plan).await
+        })
+        .await
+    }
+}
+
+impl MapImage {
+    /// Plans runs of rules, given the features that each of those rules draws.
+    fn draw_crowded(
+        &self,
+        runs: &[Run],
+        (shapes, by_rule): (Shapes, Vec<Vec<Styled>>),
+        bounds: &Bounds,
+    ) -> Result<Parts, Error> {
+        let geometry = Geometry::new(Arc::new(shapes), self.viewport.crs.period());
+        let mut by_rule: BTreeMap<_, _> = runs.concat().into_iter().zip(by_rule).collect();
+        self.draw_styled(runs, (&geometry, bounds), |rule| {
+            by_rule.remove(&rule).unwrap_or_default()
+        })
     }
 }
 
@@ -99,126 +114,35 @@ fn read_uncrowded(
         .map(Some)
 }
 
-/// What each rule draws in a crowded image.
-#[derive(Default)]
-struct Gathered {
-    /// The features that are too large to merge.
-    shapes: Shapes,
-    /// For each rule, those features with their positions in the table.
-    whole: BTreeMap<usize, Vec<(u64, Styled)>>,
-    /// By rule, cell and kind, the small features and the style of the topmost.
-    cells: foldhash::HashMap<(usize, [i32; 2], Dimension), Cell>,
-}
-
-impl Gathered {
-    fn read(
-        (table, context): (&dyn FeatureTable, &ScanContext),
-        (scan, takes_marks): (&ImageScan<'_>, bool),
-        (image, rules): (&MapImage, &[usize]),
-    ) -> Result<Self, Error> {
-        let (gathered, window) = (Mutex::new(Self::default()), scan.window);
-        let stylers: Vec<_> = rules.iter().map(|&rule| (rule, image.styler(rule))).collect();
-        let add_cells = |marks: Vec<(usize, Mark, ShapeStyle)>| {
-            let mut gathered = gathered.lock();
-            let before = gathered.cells.len();
-            for (rule, mark, style) in
-                marks.into_iter().filter(|(_, mark, _)| Cell::shows(mark, window))
-            {
-                let cell = gathered.cells.entry((rule, mark.cell(), mark.dimension));
-                let cell = cell.or_insert(Cell::new(&mark, style));
-                cell.add(&mark);
-                if (style.sort_key, mark.position) > (cell.look.sort_key, cell.top.position) {
-                    (cell.top, cell.look) = (mark, style);
+/// The shapes of a crowded image, and those that each rule draws, in the table's order.
+fn styled(
+    items: Vec<(u64, Item<'_, ShapeStyle>)>,
+    rule_count: usize,
+    window: &ImageWindow,
+) -> (Shapes, Vec<Vec<Styled>>) {
+    let (mut shapes, mut by_rule) = (Shapes::default(), vec![Vec::new(); rule_count]);
+    // The position and the index of the last whole feature, which all its rules share.
+    let mut last = None;
+    for (position, item) in items {
+        let next = shapes.len() as u32;
+        match item {
+            Item::Feature(source, drawn) => {
+                let Some(dimension) = dimension_of(source, drawn.row as usize) else { continue };
+                let feature = last.filter(|&(at, _)| at == position).map_or(next, |(_, it)| it);
+                if feature == next {
+                    shapes.push_feature(source, drawn.row as usize);
                 }
+                last = Some((position, feature));
+                by_rule[drawn.rule as usize].push(Styled { feature, dimension, style: drawn.look });
             }
-            context.hold((gathered.cells.len() - before) * size_of::<Cell>())
-        };
-        let add_marks = |marks: &[Mark], field: Option<&Field>| {
-            let all = table.sample().fields.iter().enumerate();
-            let fields =
-                all.map(|(index, unread)| match field.filter(|_| Some(index) == scan.attribute) {
-                    Some(field) => field.clone(),
-                    None => Field { name: String::new(), column: unread.column.emptied() },
-                });
-            let (fields, ids): (Vec<_>, _) = (fields.collect(), FeatureIds::default());
-            let mut styled = Vec::new();
-            for (row, &mark) in marks.iter().enumerate() {
-                let feature =
-                    Feature { fields: &fields, ids: &ids, row, dimension: mark.dimension };
-                styled.extend(
-                    stylers
-                        .iter()
-                        .filter_map(|(rule, styler)| Some((*rule, mark, styler(feature)?))),
-                );
+            Item::Cell(rule, cell) => {
+                cell.push_shapes(window, false, &mut shapes);
+                let [fill, stroke] = [cell.look.fill, cell.look.stroke].map(|it| cell.stacked(it));
+                let (dimension, style) =
+                    (cell.top.dimension, ShapeStyle { fill, stroke, ..cell.look });
+                by_rule[rule as usize].push(Styled { feature: next, dimension, style });
             }
-            add_cells(styled)
-        };
-        let add_batch = |batch: Batch| {
-            let Batch { vectors, positions, .. } = batch.only_passing().projected(&window.crs);
-            let (shapes, mut small) = (&vectors.shapes, Vec::new());
-            for (row, &position) in positions.iter().enumerate() {
-                let Some(dimension) = dimension_of(shapes, row) else { continue };
-                let feature =
-                    Feature { fields: &vectors.fields, ids: &vectors.ids, row, dimension };
-                let styles =
-                    stylers.iter().filter_map(|(rule, styler)| Some((*rule, styler(feature)?)));
-                let mut styles = styles.peekable();
-                if styles.peek().is_none() {
-                    continue;
-                }
-                if let Some(mark) = window.mark_of(shapes, row, position) {
-                    small.extend(styles.map(|(rule, style)| (rule, mark, style)));
-                    continue;
-                }
-                let styles: Vec<_> = styles.collect();
-                let points = &shapes.points()[shapes.point_span(row..row + 1)];
-                context.hold(size_of_val(points) + size_of_val(&styles[..]))?;
-                let gathered = &mut *gathered.lock();
-                let feature = gathered.shapes.len() as u32;
-                gathered.shapes.push_feature(shapes, row);
-                for (rule, style) in styles {
-                    gathered
-                        .whole
-                        .entry(rule)
-                        .or_default()
-                        .push((position, Styled { feature, dimension, style }));
-                }
-            }
-            add_cells(small)
-        };
-        if takes_marks {
-            table.scan_image(scan, &add_marks, &add_batch)?;
-        } else {
-            table.scan(scan.scan, &add_batch)?;
         }
-        Ok(gathered.into_inner())
     }
-
-    fn draw(
-        self,
-        (image, runs): (&MapImage, &[Run]),
-        window: &ImageWindow,
-        bounds: &Bounds,
-    ) -> Result<Parts, Error> {
-        let Self { mut shapes, mut whole, cells } = self;
-        for ((rule, _, dimension), cell) in cells {
-            let (feature, style) = (shapes.len() as u32, cell.look);
-            cell.push_shapes(window, false, &mut shapes);
-            let style = ShapeStyle {
-                fill: cell.stacked(style.fill),
-                stroke: cell.stacked(style.stroke),
-                ..style
-            };
-            whole
-                .entry(rule)
-                .or_default()
-                .push((cell.top.position, Styled { feature, dimension, style }));
-        }
-        let geometry = Geometry::new(Arc::new(shapes), window.crs.period());
-        image.draw_styled(runs, (&geometry, bounds), |rule| {
-            let mut styled = whole.remove(&rule).unwrap_or_default();
-            styled.sort_unstable_by_key(|(position, _)| *position);
-            styled.into_iter().map(|(_, styled)| styled).collect()
-        })
-    }
+    (shapes, by_rule)
 }
