@@ -94,6 +94,38 @@ def test_a_legend_has_a_title_units_and_round_physical_numbers(server, write):
     assert not (rgba(clamped)[-45:-30, 9:17, :3] == 255).all()
 
 
+@pytest.mark.parametrize("params", [{}, {"colormap_name": "viridis", "rescale": "0,100"}])
+def test_a_raster_of_a_few_integers_has_an_entry_for_each(served, params):
+    codes = np.resize([11, 41, 95], (SIDE, SIDE)).astype("uint8")
+    layer, source = served(codes)
+    legend = layer.get("/legend.json", **params).json()
+    assert labels_of(layer, **params) == ["11", "41", "95"] and "ramp" in legend
+    assert np.array_equal(colours_of(legend), rgba(layer.native(source, "png", **params))[0, :3])
+    listed = json.dumps({entry["label"]: entry["color"] for entry in legend["entries"]})
+    assert layer.get("/legend.png", **params).content == (
+        layer.get("/legend.png", colormap=listed).content
+    )
+
+
+def test_a_class_that_the_overviews_lack_is_listed(server, write):
+    codes = np.full((2048, 2048), 11, "uint8")
+    path = write(codes, tiled=True, compress="deflate")
+    with rasterio.open(path, "r+") as file:
+        file.build_overviews([2, 4, 8])
+        file.write(np.uint8([[95]]), 1, window=((5, 6), (5, 6)))
+    assert labels_of(server.upload(path)) == ["11", "95"]
+
+
+@pytest.mark.parametrize(
+    ("values", "params"),
+    [(range(17), {}), ([0, 1000], {}), ([0.5, 1], {}), ([11, 41, 95], {"algorithm": "slope"})],
+)
+def test_quantities_have_only_a_ramp(served, values, params):
+    layer, _ = served(np.resize(values, (SIDE, SIDE)).astype("float32"))
+    legend = layer.get("/legend.json", **params).json()
+    assert "ramp" in legend and "entries" not in legend
+
+
 def test_a_legend_lists_only_the_categories_that_the_filter_keeps(server):
     names = [f"name {number:03}" for number in range(SIDE**2)]
     layer = server.send(geojson([box(0, 0, 1, 1)] * 300, v=[*names, *["z"] * 43, None]))

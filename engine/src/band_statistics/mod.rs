@@ -73,6 +73,17 @@ impl BandStatistics {
         self.min.zip(self.max).map(<[f64; 2]>::from)
     }
 
+    /// The distinct values, if they are so few integers, so close together, that they are most likely codes.
+    pub(crate) fn class_codes(&self) -> Option<&[i64]> {
+        const MAX_CODES: usize = 16;
+        const MAX_SPAN: u64 = 255;
+        let codes = self.classes.as_deref()?;
+        // Values that do not repeat are quantities, however few there are.
+        let repeat = self.count >= 2 * codes.len() as u64;
+        let span = codes.last()?.abs_diff(*codes.first()?);
+        (repeat && codes.len() <= MAX_CODES && span <= MAX_SPAN).then_some(codes)
+    }
+
     /// The 2nd and the 98th percentile.
     pub(crate) fn percentiles(&self) -> Option<[f64; 2]> {
         self.percentile_2.zip(self.percentile_98).map(<[f64; 2]>::from)

@@ -93,8 +93,8 @@ function colourList(form) {
  * @param {Item} item
  */
 async function coloursByValue(item) {
-  const { entries } = await legendOf(item, item.layer.fields ? { filter: "" } : {});
-  if (entries?.every(({ value }) => value !== undefined) && entries.length <= MAX_EDITED) {
+  const { entries, ramp } = await legendOf(item, item.layer.fields ? { filter: "" } : {});
+  if (!ramp && entries?.every(({ value }) => value !== undefined) && entries.length <= MAX_EDITED) {
     return entries.map(({ value, color }) => [`${value}`, color]);
   }
   const values = (await wholeValuesOf(item)) ?? [];

@@ -70,18 +70,20 @@ function sections(legend, layerTitle) {
   const rows = [...entries, ...(missing ? [missing] : [])].map(({ label, color }) =>
     h("li", {}, painted("swatch", color), label),
   );
-  const content = [ramp && scale(ramp), rows.length > 0 && h("ul", {}, ...rows)];
+  const content = [ramp && !entries.length && scale(ramp), rows.length > 0 && h("ul", {}, ...rows)];
   const more = hasMore && hint("and more");
   return [h("section", { ariaLabel: heading }, h("h3", {}, heading), ...content, more)];
 }
 
 /**
- * An item's legend, with an entry for each value where a ramp colours a few whole numbers.
+ * An item's legend, with an entry for each value where a ramp colours a few whole numbers. The
+ * server lists those of a raster.
  * @param {Item} item
  * @returns {Promise<Legend>}
  */
 async function listedLegend(item) {
   const { ramp, ...legend } = await legendOf(item);
+  if (legend.entries) return legend;
   const values = ramp && (await wholeValuesOf(item, styleOf(item).filter).catch(() => undefined));
   if (!ramp || !values) return { ...legend, ramp };
   const entries = values.map((value) => {

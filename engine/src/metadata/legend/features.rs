@@ -71,7 +71,7 @@ pub(super) async fn shown_values<'a>(
         })?;
         Ok(shown.into_inner())
     };
-    shown.get_or_try_init(|| services.scan((&table, ScanExtent::Whole), read)).await.map(Some)
+    shown.get_or_try_init(|| services.scan((&table, ScanExtent::Awaited), read)).await.map(Some)
 }
 
 fn add_names(shown: &mut ShownValues, names: foldhash::HashSet<Option<&str>>) {

@@ -42,7 +42,7 @@ impl LegendDocument {
         let more = self.has_more.then(|| Entry::labelled("and more", [0; 4]));
         let entries = self.entries.iter().flatten().chain(&more).chain(&self.missing);
         let mut canvases = vec![draw_heading(&heading)];
-        canvases.extend(self.ramp.iter().map(draw_ramp));
+        canvases.extend(self.ramp.iter().filter(|_| self.entries.is_none()).map(draw_ramp));
         canvases.push(draw_entries(&entries.collect::<Vec<_>>()));
         for sizes in &self.sizes {
             canvases.extend([

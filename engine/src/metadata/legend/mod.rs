@@ -6,27 +6,24 @@ mod map;
 mod notice;
 mod numbers;
 mod sizes;
+mod values;
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
-use tilery_decode::{BandMeaning, Class, SampleType};
-use tilery_render::{Rgba, Selection, Stage, Terrain};
+use tilery_decode::{BandMeaning, Class};
+use tilery_render::{Rgba, Stage, Terrain};
 use utoipa::ToSchema;
 
 use self::features::{is_filtered, shown_values};
 pub use self::notice::notice_image;
 use self::numbers::{rounded_breaks, spelled, ticks};
 use self::sizes::Sizes;
+use self::values::{class_codes, extremes, present_values};
 use crate::Error;
-use crate::analysis::{RasterStatistics, Sampling};
-use crate::band_statistics::BandStatistics;
+use crate::analysis::RasterStatistics;
 use crate::features::FeatureServices;
-use crate::style::{
-    ColouredBreaks, CompiledStyle, Legend, RenderSource, ShownValues, class_of, painted,
-};
+use crate::style::{ColouredBreaks, CompiledStyle, Legend, RenderSource, class_of, painted};
 
-/// The longest side of the level from which a raster's extremes are estimated.
-const SAMPLED_SIDE: u32 = 1024;
 const RAMP_COLOURS: usize = 256;
 
 /// What a style's colours mean.
@@ -37,7 +34,7 @@ pub struct LegendDocument {
     pub title: String,
     /// The unit of the values.
     pub units: Option<String>,
-    /// The classes or categories.
+    /// The classes or categories. Beside a `ramp`, they are all the values that it colours.
     #[serde(skip_serializing_if = "Option::is_none")]
     entries: Option<Vec<Entry>>,
     /// Whether there are more classes than are listed.
@@ -180,7 +177,13 @@ impl LegendDocument {
             }
             Legend::Scales(ranges, colours) => {
                 let extremes = extremes(statistics, style, shown).await?;
-                return Ok(document.with_ramps((ranges, colours), &meanings, &extremes));
+                document = document.with_ramps((ranges, colours), &meanings, &extremes);
+                let is_plain = matches!(&meanings[..], [band] if band.scaling == (1.0, 0.0));
+                let codes = if is_plain { class_codes(statistics, style).await? } else { None };
+                let Some(codes) = codes else { return Ok(document) };
+                let values: Vec<_> = codes.into_iter().map(|code| code as f64).collect();
+                let coloured = values.iter().zip(painted(&values, 1, colours));
+                coloured.map(|(&value, colour)| of_value(value, colour)).collect()
             }
             Legend::Breaks(classes) => {
                 let extremes = extremes(statistics, style, shown).await?;
@@ -334,50 +337,4 @@ fn of_breaks(
         Entry { min, max, ..Entry::labelled(label, colour) }
     };
     classes.colours.iter().enumerate().map(entry).collect()
-}
-
-/// The lowest and the highest value of each band or of the field, as far as they are known.
-async fn extremes(
-    statistics: &RasterStatistics,
-    style: &CompiledStyle,
-    shown: Option<&ShownValues>,
-) -> Result<Vec<Option<[f64; 2]>>, Error> {
-    let whole_layer = style.whole_layer.as_deref().map(|(rasters, values)| (rasters, values));
-    let Some((rasters, values)) = whole_layer.or(style.raster_values()) else {
-        // Features that share a pixel may add up to any number.
-        let is_merged = style.subject.as_ref().is_some_and(|subject| subject.is_merged);
-        return Ok(vec![shown.map_or(is_merged.then_some([0.0, f64::INFINITY]), |it| it.range)]);
-    };
-    let is_derived = matches!(values.selection, Some(Selection::Count | Selection::Stdev));
-    let spans_bytes = matches!(&style.legend, Some(Legend::Scales(ranges, _))
-        if values.shape(rasters, (1, 1)).sample == SampleType::U8
-            && ranges.iter().all(|&range| range == [0.0, 255.0]));
-    let known = match values.terrain_kind() {
-        _ if spans_bytes => return Ok(Vec::new()),
-        Some(Terrain::Slope) => [0.0, 90.0],
-        Some(Terrain::Aspect) => [0.0, 360.0],
-        Some(Terrain::Hillshade) => [1.0, 255.0],
-        _ if is_derived => [0.0, f64::INFINITY],
-        _ => {
-            return match statistics
-                .measure(rasters, values, Sampling::for_stretch(SAMPLED_SIDE))
-                .await
-            {
-                // A legend is of use even where some of the file is damaged.
-                Err(Error::Unusable(_)) => Ok(Vec::new()),
-                measured => Ok(measured?.iter().map(BandStatistics::range).collect()),
-            };
-        }
-    };
-    Ok(vec![Some(known)])
-}
-
-/// The distinct values of a raster's first band, if they are a few integers.
-async fn present_values(
-    statistics: &RasterStatistics,
-    style: &CompiledStyle,
-) -> Result<Option<Vec<i64>>, Error> {
-    let Some((rasters, values)) = style.raster_values() else { return Ok(None) };
-    let sampling = Sampling::for_stretch(Sampling::DEFAULT_SIDE);
-    Ok(statistics.measure(rasters, values, sampling).await?[0].classes.clone())
 }
