@@ -62,8 +62,8 @@ pub(crate) fn spec(code: u32) -> Result<CrsSpec, GeoError> {
         let datum = datum_with_shifts(row, row, [3, 4])?;
         return Ok(CrsSpec::geographic(datum, unit(foreign_key(row, 2))?));
     }
-    let row = find(PROJECTED, "geographic or projected coordinate system", code)?;
-    let base = find(GEOGRAPHIC, "geographic coordinate system", foreign_key(row, 1))?;
+    let row = find(PROJECTED, "geographic or projected CRS", code)?;
+    let base = find(GEOGRAPHIC, "geographic CRS", foreign_key(row, 1))?;
     // The projection is read first, so that its error is the one reported when both it and the
     // shift are unsupported.
     let datum = || datum_with_shifts(base, row, [5, 8]);

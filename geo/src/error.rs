@@ -18,12 +18,10 @@ pub enum GeoError {
     #[error("the datum shift grid {0} is missing; put it in the folder that --datum-grids names")]
     MissingGrid(String),
     /// The definition is damaged or incomplete.
-    #[error("invalid coordinate system: {0}")]
+    #[error("invalid CRS: {0}")]
     InvalidCrs(String),
     /// The ellipsoid belongs to another body.
-    #[error(
-        "the coordinate system is not on Earth: its radius is {0} m, and Earth's is about 6378137 m"
-    )]
+    #[error("the CRS is not on Earth: its radius is {0} m, and Earth's is about 6378137 m")]
     NotOnEarth(f64),
     /// The raster's size or geotransform gives it no location on Earth.
     #[error("the raster cannot be placed: {0}")]

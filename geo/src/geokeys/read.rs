@@ -12,9 +12,7 @@ pub(crate) fn read(keys: &GeoKeys) -> Result<Option<Crs>, GeoError> {
         .iter()
         .any(|&key| keys.code(key).is_some());
     match (model, embedded_wkt(keys)) {
-        (Some(key::GEOCENTRIC_MODEL), _) => {
-            Err(GeoError::Unsupported("a geocentric coordinate system".into()))
-        }
+        (Some(key::GEOCENTRIC_MODEL), _) => Err(GeoError::Unsupported("a geocentric CRS".into())),
         (Some(key::GEOGRAPHIC_MODEL), _) => geographic(keys),
         (Some(key::PROJECTED_MODEL), _) if has_projection && !cites_web_mercator(keys) => {
             projected(keys).map(Some)

@@ -26,7 +26,7 @@ pub(super) fn angular_unit(node: &Node) -> Result<Option<f64>, GeoError> {
 /// Reads a geographic CRS. `is_bound` says that an enclosing `BOUNDCRS` states the datum shift.
 pub(super) fn geographic(node: &Node, is_bound: bool) -> Result<CrsSpec, GeoError> {
     if node.child(&["CS"]).is_some_and(|cs| !cs.name().eq_ignore_ascii_case("ellipsoidal")) {
-        return Err(GeoError::Unsupported("a geocentric coordinate system".into()));
+        return Err(GeoError::Unsupported("a geocentric CRS".into()));
     }
     if let Some(conversion) = node.child(&["DERIVINGCONVERSION"]) {
         let name = excerpt(conversion.child(&["METHOD"]).unwrap_or(conversion).name());

@@ -59,7 +59,7 @@ fn from_parameters(node: &Node, is_bound: bool) -> Result<CrsSpec, GeoError> {
         geodetic::geographic(node, is_bound)
     } else {
         let kind = excerpt(node.keyword());
-        Err(GeoError::Unsupported(format!("a coordinate system of the kind {kind}")))
+        Err(GeoError::Unsupported(format!("a CRS of the kind {kind}")))
     }
 }
 

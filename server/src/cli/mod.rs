@@ -123,7 +123,7 @@ pub(crate) struct Serve {
     /// Files, folders, URLs, bucket prefixes and PostGIS databases to serve in place; a layer's id is its file's stem
     #[arg(value_name = "PATH|URL")]
     paths: Vec<String>,
-    /// Add generated terrain, imagery, land cover and vector layers
+    /// Add generated rasters, vectors, a weather cube and a topographic map
     #[arg(long, help_heading = DATA)]
     demo: bool,
     /// A tile matrix set in OGC JSON, served under its id; repeatable
