@@ -7,6 +7,7 @@ use std::hash::Hash;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tilery_config::is_url;
 
@@ -33,6 +34,10 @@ struct IdRegistry {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     hiding: BTreeSet<String>,
 }
+
+/// The files whose ids could not be written to `ids.json`, as when the disk was full.
+#[derive(Debug, Default)]
+pub(super) struct UnrecordedIds(Mutex<BTreeMap<String, Identity>>);
 
 /// What identifies a file, or a table in it, from one start to the next.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -213,15 +218,7 @@ impl Catalog {
         if files.is_empty() && !is_migrating {
             return Ok(Vec::new());
         }
-        let json = store.read_top_level(IDS)?;
-        let recorded: IdRegistry = json.map_or(Ok(IdRegistry::default()), |json| {
-            serde_json::from_slice(&json).map_err(|error| {
-                Error::Unusable(format!(
-                    "the store's {IDS} is damaged ({error}); restore it, or remove it to give the \
-                     files in place new ids"
-                ))
-            })
-        })?;
+        let recorded = self.read_ids()?;
         let mut context = self.id_context(vacated)?;
         context
             .stored
@@ -229,22 +226,57 @@ impl Catalog {
         let (names, served): (Vec<_>, Vec<_>) =
             files.iter().map(|&(name, file)| (name, Identity::of(file, store.root()))).unzip();
         let mut registry = recorded.clone();
+        let mut unrecorded = self.unrecorded_ids.0.lock();
+        registry.files.append(&mut unrecorded);
         registry.files.retain(|id, _| check_id(id).is_ok());
         let ids = registry.assign((&names, &served), &context, is_migrating);
         let save = || {
             if registry != recorded {
-                let json = serde_json::to_vec_pretty(&registry).map_err(std::io::Error::other)?;
-                store.write_top_level(IDS, json)?;
+                self.write_ids(&registry)?;
             }
             if is_start { store.finish_migration() } else { Ok(()) }
         };
-        // A full disk or a read-only bucket must not stop reads. The next start tries again.
+        // A full disk or a read-only bucket must not stop reads. A write that needs an id tries again.
         if !self.files().is_for_command
             && let Err(error) = save()
         {
             tracing::warn!("the ids of the files in place cannot be recorded: {error}");
+            registry
+                .files
+                .retain(|id, file| recorded.files.get(id).is_none_or(|old| old.path != file.path));
+            *unrecorded = registry.files;
         }
         Ok(ids)
+    }
+
+    /// Records the files' ids if that has failed for one of `ids`. A style or a definition that named
+    /// such an id might belong to another file after a restart.
+    pub(super) fn record_ids_of(&self, ids: &[&str]) -> Result<(), Error> {
+        let mut unrecorded = self.unrecorded_ids.0.lock();
+        if ids.iter().any(|&id| unrecorded.contains_key(id)) {
+            let mut registry = self.read_ids()?;
+            registry.files.extend(unrecorded.clone());
+            self.write_ids(&registry)?;
+            unrecorded.clear();
+        }
+        Ok(())
+    }
+
+    fn read_ids(&self) -> Result<IdRegistry, Error> {
+        let json = self.store().read_top_level(IDS)?;
+        json.map_or(Ok(IdRegistry::default()), |json| {
+            serde_json::from_slice(&json).map_err(|error| {
+                Error::Unusable(format!(
+                    "the store's {IDS} is damaged ({error}); restore it, or remove it to give the \
+                     files in place new ids"
+                ))
+            })
+        })
+    }
+
+    fn write_ids(&self, registry: &IdRegistry) -> Result<(), Error> {
+        let json = serde_json::to_vec_pretty(registry).map_err(std::io::Error::other)?;
+        self.store().write_top_level(IDS, json)
     }
 
     fn id_context(&self, vacated: Option<&HashSet<String>>) -> Result<IdContext<'_>, Error> {

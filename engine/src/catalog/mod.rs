@@ -45,6 +45,7 @@ use self::declaration::UNSUITABLE_STYLE;
 pub use self::documents::NamedDocument;
 pub use self::entry::Lineage;
 use self::entry::{Entry, Origin};
+use self::file_ids::UnrecordedIds;
 pub use self::live::LiveCatalog;
 pub use self::naming::id_for_name;
 use self::opener::Opener;
@@ -72,6 +73,7 @@ pub(crate) struct Catalog {
     writing: Mutex<()>,
     /// Changes that no local write made, until [`LiveCatalog`] takes them.
     changes: Mutex<CatalogChanges>,
+    unrecorded_ids: UnrecordedIds,
     /// The absolute paths of the files and folders that are served in place.
     arguments: HashSet<PathBuf>,
     /// What a command opens only when it is named.
@@ -80,10 +82,10 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     fn new(store: Store, files: FileOpener, settings: &Settings) -> Self {
-        let (entries, unsaved, writing, changes, unloaded) = Default::default();
+        let (entries, unsaved, writing, changes, unrecorded_ids, unloaded) = Default::default();
         let arguments = settings.paths.iter().flat_map(std::path::absolute).collect();
         let opener = Arc::new(Opener { store, files });
-        Self { opener, entries, unsaved, writing, changes, arguments, unloaded }
+        Self { opener, entries, unsaved, writing, changes, unrecorded_ids, arguments, unloaded }
     }
 
     /// Opens the store, cleans it up, and opens every layer.

@@ -11,6 +11,7 @@ use super::{Catalog, LiveCatalog, unknown_layer};
 use crate::Error;
 use crate::layer::Layer;
 use crate::source::LayerOptions;
+use crate::store::IfExists;
 use crate::threads::blocking;
 
 /// The longest title or attribution, which every listing repeats.
@@ -75,16 +76,28 @@ impl Catalog {
         self.store().write_titles(id, (*patch != LayerPatch::default()).then_some(json))
     }
 
-    /// Lets the title and the attribution of a layer's replacement show, where it has its own.
-    /// Returns whether that changed anything.
-    pub(super) fn unpatch(&self, id: &str, options: &LayerOptions) -> bool {
-        let old = self.saved_patch(id);
-        let new = LayerPatch {
-            title: old.title.clone().filter(|_| options.title.is_none()),
-            attribution: old.attribution.clone().filter(|_| options.attribution.is_none()),
+    /// Makes way for the title and the attribution of a layer's replacement, where it has its own.
+    /// Returns whether any had been changed.
+    ///
+    /// Those move into the old record, so the old layer looks the same after each step, and writing
+    /// the new record is the one step that changes it.
+    pub(super) fn unpatch(&self, id: &str, options: &LayerOptions) -> Result<bool, Error> {
+        let mut kept = self.saved_patch(id);
+        let superseded = LayerPatch {
+            title: kept.title.take_if(|_| options.title.is_some()),
+            attribution: kept.attribution.take_if(|_| options.attribution.is_some()),
         };
-        let failed = |error: &Error| tracing::warn!(layer = id, "the earlier title stays: {error}");
-        new != old && self.save_patch(id, &new).inspect_err(failed).is_ok()
+        if superseded == LayerPatch::default() {
+            return Ok(false);
+        }
+        if let Some(Origin::Stored(Some(mut old))) = self.entry(id).map(|entry| entry.origin) {
+            old.options = superseded.apply(old.options);
+            self.store().write_record(id, &old, IfExists::Replace)?;
+            self.entries.write().entry(id.into()).and_modify(|entry| {
+                entry.origin = Origin::Stored(Some(old));
+            });
+        }
+        self.save_patch(id, &kept).map(|()| true)
     }
 
     fn patch(&self, id: &str, change: LayerPatch) -> Result<Arc<Layer>, Error> {
@@ -100,6 +113,7 @@ impl Catalog {
             attribution: (change.attribution.or(saved.attribution))
                 .filter(|credit| credit.is_some() || original.attribution.is_some()),
         };
+        self.record_ids_of(&[id])?;
         self.save_patch(id, &patch)?;
         let layer = self.layer(id, original, old.source.clone());
         self.entries.write().entry(id.into()).and_modify(|entry| {

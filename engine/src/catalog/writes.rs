@@ -143,14 +143,15 @@ impl Catalog {
         }
         let mut layer = entry.layer.clone()?;
         self.check_dependents(id, &entry)?;
+        self.record_ids_of(&entry.members())?;
+        if self.unpatch(id, &record.options)? {
+            layer = self.layer(id, record.options.clone(), layer.source.clone());
+            entry.layer = Ok(Arc::clone(&layer));
+        }
         if deadline.is_some_and(|deadline| deadline < Instant::now()) {
             return Err(Error::Remote("the shared store is too slow; nothing was changed".into()));
         }
         store.write_record(id, record, if_exists)?;
-        if self.unpatch(id, &record.options) {
-            layer = self.layer(id, record.options.clone(), layer.source.clone());
-            entry.layer = Ok(Arc::clone(&layer));
-        }
         let old = self.entries.write().insert(id.into(), entry);
         self.rebuild_from(Some(id));
         Ok(Change { layer, created, retired: old.and_then(|old| self.retire(old)) })
@@ -203,6 +204,7 @@ impl Catalog {
         self.check_undeclared(id)?;
         let old = self.get(id)?;
         old.source.check(&style)?;
+        self.record_ids_of(&[id])?;
         self.store().write_style(id, &style.to_json(), if_exists)?;
         let layer =
             Arc::new(Layer { style, ..Layer::new(id, old.options.clone(), old.source.clone()) });

@@ -231,7 +231,7 @@ impl Store {
         record: &Record,
         if_exists: IfExists,
     ) -> Result<(), Error> {
-        let replaced = self.upload_of(id);
+        let replaced = self.upload_of(id).filter(|file| Some(&**file) != record.upload());
         let stored = StoredRecord { record, replaces: replaced.as_deref() };
         let json = serde_json::to_vec_pretty(&stored).map_err(io::Error::other)?;
         self.write(DocumentKind::Record, id, json, if_exists)?;
