@@ -13,7 +13,7 @@ import pytest
 import rasterio
 from rasterio.transform import Affine
 from shapely import box
-from support import cases
+from support import cases, keys
 from support.features import PLANE, geojson, window
 from support.origin import web_server
 from support.seeding import Seeder, in_folder
@@ -282,6 +282,16 @@ def test_a_declared_layer_takes_its_id_and_loses_nobodys_data(start, site):
     reload(server, site, paths)
     due = {"dem": [30], "both": [30], "found-2": [40]}
     assert {name: pixel(server, name) for name in listed(server)} == due
+
+
+def test_check_warns_of_a_style_in_a_served_folder_only_if_it_is_broken(site, tilery):
+    (folder := site.parent / "styles").mkdir()
+    (folder / "plots.geojson").write_text(geojson([box(0, 0, 9, 9)]))
+    (folder / "atlas.json").write_text(json.dumps(keys.map_of("plots")))
+    (folder / "broken.json").write_text(json.dumps(keys.map_of("absent")))
+    site.write_text('paths = ["styles"]')
+    (warning,) = (line for line in tilery("check").stderr.splitlines() if "be served" in line)
+    assert "broken" in warning and "absent" in warning
 
 
 def test_a_declared_mosaic_may_wait_for_its_first_file(start, site, tilery):

@@ -38,6 +38,9 @@ pub fn check_layers(settings: &Settings) -> Result<(), Error> {
         let of_rank = declared.par_iter().filter(|(_, layer)| rank_of(layer) == rank);
         of_rank.for_each(|(id, _)| _ = catalog.load(id, None));
     }
+    // A style in place is opened only once its members are.
+    let ids: Vec<_> = catalog.entries.read().keys().cloned().collect();
+    ids.iter().for_each(|id| _ = catalog.load(id, None));
     let entries = catalog.entries.read();
     for (id, entry) in entries.iter() {
         if let (Err(error), Origin::InPlace(_)) = (&entry.layer, &entry.origin) {
