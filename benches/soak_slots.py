@@ -160,6 +160,7 @@ def stored_slots(site: Site) -> list[Slot]:
         *members,
         *(uploaded("raster", layers.raster_file) for _ in range(3)),
         *(uploaded("vector", layers.vector_file) for _ in range(3)),
+        *(uploaded("cube", layers.cube_file) for _ in range(3)),
         uploaded("stac", partial(layers.stac_file, site.folder)),
         uploaded("mosaicjson", partial(layers.mosaicjson_file, site.folder)),
         uploaded("ramp", layers.ramp_file),

@@ -12,7 +12,7 @@ from support.server import environment
 SOAK = Path(__file__).parent.parent / "benches/soak.py"
 KINDS = [
     *("Raster tiles", "Overlay tiles", "Tiles of Bands layers", "Composite tiles"),
-    *("Tiles of a large mosaic", "STAC tiles", "MosaicJSON tiles"),
+    *("Tiles of a large mosaic", "STAC tiles", "MosaicJSON tiles", "Cube tiles"),
     *("Tiles of joins", "Tiles of summaries", "Tiles of maps", "Labelled tiles", "Contour tiles"),
     *("WMS maps", "Pages of OGC API - Features", "Refusals of keys"),
     *("Tiles of a declared layer", "Tiles of a watched folder", "New layers", "Changes in place"),

@@ -50,6 +50,7 @@ class Writes:
 
     NAMES = ("upload", "replace", "change kind", "define", "restyle", "unstyle", "delete")
     NAMES += ("retitle", "delete retitled", "upload packed", "upload table")
+    NAMES += ("replace retitled", "replace cube", "delete cube")
     NAMES += ("replace indexed", "delete indexed", "define join", "define summary", "define map")
     FLAGS = ("--max-in-memory-file", "4000")
 
