@@ -41,6 +41,18 @@ def test_uploads_styles_and_deletions_reach_every_replica(replica, backend):
     assert old.shows(there)
 
 
+def test_a_catalogs_signed_links_are_not_given_out_as_its_source(replica, web):
+    scene = web.put("a.tif", Scene(1).content)
+    tiles = {"": [f"{scene}?signature=secret"]}
+    bounds = [-180, -85, 180, 85]
+    document = {"mosaicjson": "0.0.3", "minzoom": 0, "maxzoom": 9, "bounds": bounds, "tiles": tiles}
+    server, text = replica("--allow", web.url), json.dumps(document).encode()
+    by_url = server.define({"type": "Source", "url": web.put("mosaic.json", text)})
+    for layer in (server.send(text), by_url):
+        assert layer.get().json()["file_count"] == 1
+        assert "secret" not in server.ask("GET", f"{layer.path}/source", 404).text
+
+
 def test_titles_reach_every_replica_and_outlive_them(replica, tmp_path):
     one, two = replica(), replica()
     one.send(SQUARE, "a", attribution="Kept")

@@ -71,6 +71,10 @@ impl LiveCatalog {
     /// A proxy for the layer's file, if that is remote or in the shared store.
     pub(super) async fn remote_source(&self, layer: &Layer) -> Result<Option<RemoteProxy>, Error> {
         let Some(entry) = self.catalog.entry(&layer.id) else { return Ok(None) };
+        // A catalog's document is not its data, and may hold signed URLs.
+        if layer.source.rasters().is_some() {
+            layer.source_path()?;
+        }
         self.catalog.opener.proxy(&entry).await
     }
 
