@@ -57,6 +57,16 @@ def test_later_features_lie_on_top_and_translucent_ones_blend(server):
     assert rgba(window(layer, "png", opacity=0.5, **style))[5, 5].tolist() == [255, 0, 0, 128]
 
 
+def test_over_a_thousand_translucent_polygons_blend_at_every_depth(server):
+    """They outnumber the accumulators that the CPU shares between the insides of polygons."""
+    depths = np.arange(1, 65) * 20
+    boxes = [box(-9, -9, 80, 64 - row) for row in range(64) for _ in range(20)]
+    layer = server.send(geojson(boxes))
+    found = rgba(window(layer, "png", fill_color="00000001", stroke_width=0))[..., 3]
+    expected = 255 * (1 - (1 - 1 / 255) ** depths)
+    assert abs(found - expected[:, None]).max() <= 1
+
+
 def test_no_background_shows_between_neighbours(server):
     seeds = shapely.multipoints(np.random.default_rng(1).uniform(-20, 84, (300, 2)))
     layer = server.send(geojson(shapely.voronoi_polygons(seeds).geoms))

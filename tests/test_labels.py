@@ -102,6 +102,24 @@ def test_a_labelled_choropleth_is_the_same_in_tiles_wmts_and_at_twice_the_resolu
     np.testing.assert_array_equal(rgba(found), plain)
 
 
+def test_labels_do_not_depend_on_what_was_drawn_before(start, backend):
+    """Layouts and stamps are shared between scales, but not between styles, layers or `@2x`."""
+    style = HIDDEN | {"label": "name"}
+    tiles = ["3/3/3.png", "4/7/7.png", "4/7/7@2x.png", "2/1/1.png"]
+    variants = [{}, {"label_color": "red"}, {"label_size": 30}, {"label": "rank"}]
+    asked = [(seed, tile, more) for seed in (1, 2) for tile in tiles for more in variants]
+    images = []
+    for order in (1, -1):
+        server = start(backend=backend)
+        layers = {seed: server.send(scattered(300, seed=seed)) for seed in (1, 2)}
+        drawn = [
+            rgba(layers[seed].get(f"/tiles/{tile}", **style | more)).tobytes()
+            for seed, tile, more in asked[::order]
+        ]
+        images.append(drawn[::order])
+    assert images[0] == images[1] and len(set(images[0])) == len(asked)
+
+
 def test_a_polygons_label_lies_inside_it(server):
     hook = box(10, 10, 246, 246) - box(80, 70, 256, 180)
     ring = Point(128, 128).buffer(120) - Point(128, 128).buffer(60)
