@@ -281,6 +281,8 @@ def test_counts_and_sums_of_a_crowd_are_exact(servers, crowd, zoom):
         {"merge": "count"},
         {"merge": "count", "all_touched": True},
         {"merge": "sum", "attribute": "height", "all_touched": True},
+        {"merge": "count", "all_touched": True, "filter": "floors > 3"},
+        {"attribute": "height", "all_touched": True, "filter": "floors == 2"},
     ):
         same(crowd, tile_path(city_tile(zoom), "tif"), values, **extra)
 

@@ -153,24 +153,31 @@ impl Marks<'_> {
         self.values.read_columns(chunk, &top_rows)
     }
 
-    /// Adds one mark for a whole chunk, from the totals in its entry.
+    /// Adds one mark for a chunk that lies within a cell: for the rows that pass a filter, or else for
+    /// all, from the totals in its entry.
     fn add_chunk(
         &mut self,
-        chunk: Chunk<'_>,
+        (chunk, passing): (Chunk<'_>, Option<&[u16]>),
         sieve: &Sieve<'_>,
         pixel: [f32; 2],
     ) -> Result<(), ScanError> {
         let entry = chunk.entry;
         let Some(dimension) = entry.flags.dimension() else { return Ok(()) };
-        let size = entry.size * sieve.size_scales()[usize::from(dimension == Dimension::Polygons)];
-        self.marks.push(Mark {
-            pixel,
-            count: entry.rows,
-            position: entry.top_position.into(),
-            size,
-            dimension,
-        });
-        self.values.read_columns(chunk, &[entry.top_row])
+        let (count, size, (position, top_row)) = match passing {
+            None => (entry.rows, entry.size, (entry.top_position, entry.top_row)),
+            Some([]) => return Ok(()),
+            Some(passing) => {
+                let (rows, mut size, mut top) = (chunk.rows()?, 0.0, (0, 0));
+                for &at in passing {
+                    let row = &rows[usize::from(at)];
+                    (size, top) = (size + row.size(), top.max((row.position, at)));
+                }
+                (passing.len() as u32, size, top)
+            }
+        };
+        let size = size * sieve.size_scales()[usize::from(dimension == Dimension::Polygons)];
+        self.marks.push(Mark { pixel, count, position: position.into(), size, dimension });
+        self.values.read_columns(chunk, &[top_row])
     }
 }
 
@@ -191,7 +198,6 @@ impl IndexedFile {
             || chunks.iter().map(|chunk| chunk.len()).sum::<usize>() > image.max_exact_features();
         // A drawn mark need only be near its features.
         let detour = if is_drawn { 0.0 } else { detour_degrees(&self.crs, &image.crs) };
-        let has_totals = query.filter.is_none() && image.may_merge;
         chunks.par_chunks(CHUNKS_PER_TASK).try_for_each(|chunks| {
             let mut task = Task::new(self, query, window.as_ref());
             let mut marks = Marks {
@@ -212,8 +218,10 @@ impl IndexedFile {
                         MAX_MERGED_PIXELS,
                     ) {
                         Need::Nothing => continue,
-                        Need::Mark(pixel) if has_totals => {
-                            marks.add_chunk(chunk, sieve, pixel)?;
+                        Need::Mark(pixel) if image.may_merge => {
+                            let passing =
+                                query.filter.map(|_| task.select(chunk, |_| true)).transpose()?;
+                            marks.add_chunk((chunk, passing.as_deref()), sieve, pixel)?;
                             continue;
                         }
                         _ => {}

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 use tilery_config::Limits;
 
+use super::background::write_behind;
 use super::chunks::{ChunkWriter, Segment, Slot, constant};
 use super::layout::{Metadata, StoredField};
 use super::sorter::{Part, Sorter};
@@ -165,10 +166,12 @@ impl Import {
     }
 
     /// Writes the indexed file. `identity` is what [`super::IndexedFile::open`] must be given.
-    pub fn finish(mut self, out: &mut dyn Write, identity: &str) -> Result<()> {
+    pub fn finish(mut self, out: &mut (dyn Write + Send), identity: &str) -> Result<()> {
         let table =
             self.first.ok_or_else(|| VectorError::NoFeatures("there are no files".into()))?;
-        let sorter = &mut *self.stream.sorter.borrow_mut();
+        let stream =
+            Rc::into_inner(self.stream).ok_or_else(|| invalid!("a file is still being read"))?;
+        let sorter = stream.sorter.into_inner();
         let totals = &sorter.totals;
         self.segments
             .iter_mut()
@@ -188,9 +191,12 @@ impl Import {
             extent: totals.extent.bounds().map(|all| [all.west, all.south, all.east, all.north]),
             tiers: tier_ranks(&totals.ranks),
         };
-        let mut writer = ChunkWriter::new(out, (&metadata, &table.crs), &self.segments);
-        let merged = sorter.merge(|record| writer.push(record));
-        merged.and_then(|()| writer.finish()).map_err(VectorError::of_write)
+        let write = |out: &mut dyn Write| {
+            let mut writer = ChunkWriter::new(out, (&metadata, &table.crs), &self.segments);
+            sorter.merge(|record| writer.push(record))?;
+            writer.finish()
+        };
+        write_behind(out, write).map_err(VectorError::of_write)
     }
 }
 

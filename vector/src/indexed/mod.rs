@@ -8,6 +8,7 @@
 //! The first *tier* of chunks has every feature. Each further tier has a copy of the eighth with the
 //! highest ranks, which is all that a zoomed-out vector tile has room for.
 
+mod background;
 mod chunks;
 mod image;
 mod import;
@@ -31,6 +32,7 @@ use memmap2::Mmap;
 use tilery_geo::{Bounds, Crs, Transformer};
 use xxhash_rust::xxh3::xxh3_64;
 
+pub(crate) use self::background::close_behind;
 pub use self::import::{Import, ImportedFile};
 use self::layout::{
     ChunkEntry, GEOMETRY_TYPES, MAGIC, Metadata, Row, SAMPLE_LIST, SectionEntry, Trailer, section,

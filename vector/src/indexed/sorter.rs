@@ -11,10 +11,12 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread::{Builder, JoinHandle};
 
 use bytemuck::{Zeroable, bytes_of_mut, pod_read_unaligned};
 use tilery_geo::{Bounds, Crs, Transformer};
 
+use super::background::{close_behind, joined};
 use super::layout::Flags;
 use super::record::{self, HEADER_BYTES, Header, Record};
 use crate::error::{Result, invalid};
@@ -55,28 +57,50 @@ pub(super) struct Totals {
     pub(super) has_long_integer: bool,
 }
 
-pub(crate) struct Sorter {
-    spill: File,
-    runs: Vec<Range<u64>>,
-    run_bytes: usize,
-    /// The records of the run in progress, and each one's key and offset.
+/// Records, and each one's key and offset.
+#[derive(Default)]
+struct UnsortedRun {
     records: Vec<u8>,
     keys: Vec<(u64, usize)>,
+}
+
+impl UnsortedRun {
+    /// Appends the records to a file in order, and leaves the run empty.
+    fn write_sorted(&mut self, file: &File) -> io::Result<()> {
+        self.keys.sort_unstable();
+        let mut out = BufWriter::with_capacity(1 << 20, file);
+        for (_, start) in self.keys.drain(..) {
+            let header: Header = pod_read_unaligned(&self.records[start..start + HEADER_BYTES]);
+            out.write_all(&self.records[start..start + header.length as usize])?;
+        }
+        self.records.clear();
+        out.flush()
+    }
+}
+
+pub(crate) struct Sorter {
+    spill: Arc<File>,
+    runs: Vec<Range<u64>>,
+    run_bytes: usize,
+    /// The run in progress.
+    run: UnsortedRun,
+    /// The thread that is writing the run before it.
+    writing: Option<JoinHandle<io::Result<UnsortedRun>>>,
     pub(super) totals: Totals,
 }
 
 impl Sorter {
-    /// A sorter that holds about `run_bytes` in memory, and the rest in an unnamed file in `folder`.
+    /// A sorter that holds two runs of about `run_bytes` in memory, and the rest in an unnamed file in `folder`.
     pub(super) fn new(folder: &Path, run_bytes: usize) -> Result<Self> {
         let (features, vertices, geometry_types, extent, probe, has_long_integer) =
             Default::default();
         let ranks = vec![0; 256];
         Ok(Self {
-            spill: tempfile::tempfile_in(folder).map_err(VectorError::of_write)?,
+            spill: tempfile::tempfile_in(folder).map_err(VectorError::of_write)?.into(),
             runs: Vec::new(),
             run_bytes,
-            records: Vec::new(),
-            keys: Vec::new(),
+            run: UnsortedRun::default(),
+            writing: None,
             totals: Totals {
                 features,
                 vertices,
@@ -113,39 +137,42 @@ impl Sorter {
                     (value, None)
                 }
             });
-            self.keys.push((header.key, self.records.len()));
+            self.run.keys.push((header.key, self.run.records.len()));
             let values = std::iter::once((id, None)).chain(values);
-            record::encode(&mut self.records, header, (shapes, feature), values);
+            record::encode(&mut self.run.records, header, (shapes, feature), values);
             self.totals.features += 1;
             self.totals.ranks[usize::from(header.rank)] += 1;
-            if self.records.len() >= self.run_bytes {
+            if self.run.records.len() >= self.run_bytes {
                 self.end_run().map_err(VectorError::of_write)?;
             }
         }
         Ok(())
     }
 
+    /// Has another thread sort and write the run in progress, while the next is read.
     fn end_run(&mut self) -> io::Result<()> {
-        self.keys.sort_unstable();
-        let mut out = BufWriter::with_capacity(1 << 20, &self.spill);
-        for (_, start) in self.keys.drain(..) {
-            let header: Header = pod_read_unaligned(&self.records[start..start + HEADER_BYTES]);
-            out.write_all(&self.records[start..start + header.length as usize])?;
-        }
-        out.flush()?;
+        let spare = self.wait_for_run()?;
+        let (mut run, spill) = (std::mem::replace(&mut self.run, spare), Arc::clone(&self.spill));
         let start = self.runs.last().map_or(0, |run| run.end);
-        self.runs.push(start..start + self.records.len() as u64);
-        self.records.clear();
+        self.runs.push(start..start + run.records.len() as u64);
+        let write = move || run.write_sorted(&spill).map(|()| run);
+        self.writing = Some(Builder::new().name("import-sort".into()).spawn(write)?);
         Ok(())
+    }
+
+    /// Waits until the last run that was ended is written, and returns its memory.
+    fn wait_for_run(&mut self) -> io::Result<UnsortedRun> {
+        self.writing.take().map_or(Ok(UnsortedRun::default()), |thread| joined(thread.join()))
     }
 
     /// Passes all records to `take`, in the order of their keys and then of their positions.
     pub(super) fn merge(
-        &mut self,
+        mut self,
         mut take: impl FnMut(Record) -> io::Result<()>,
     ) -> io::Result<()> {
         self.end_run()?;
-        (self.records, self.keys) = Default::default();
+        self.run = UnsortedRun::default();
+        self.wait_for_run()?;
         let capacity = (self.run_bytes / BUFFERS_PER_RUN).max(4096);
         let open =
             |run: &Range<u64>| BufReader::with_capacity(capacity, Run(&self.spill, run.clone()));
@@ -161,6 +188,8 @@ impl Sorter {
             queue.extend(entry(run, &heads[run]));
             record.map(&mut take).transpose()?;
         }
+        drop(readers);
+        close_behind(self.spill);
         Ok(())
     }
 }

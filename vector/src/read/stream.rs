@@ -13,7 +13,7 @@ use tilery_geo::Crs;
 
 use crate::VectorError;
 use crate::error::Result;
-use crate::indexed::Sorter;
+use crate::indexed::{Sorter, close_behind};
 
 /// Where the parts of a file go.
 pub(crate) struct Stream {
@@ -51,6 +51,15 @@ struct SharedMap(Arc<Mmap>);
 impl AsRef<[u8]> for SharedMap {
     fn as_ref(&self) -> &[u8] {
         &self.0
+    }
+}
+
+impl Drop for Streaming {
+    fn drop(&mut self) {
+        // The map of a copy is what keeps it on the disk.
+        if self.maps.get_mut().iter().any(|map| map.len() > self.stream.part_bytes) {
+            close_behind(self.maps.take());
+        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! The indexed file that is derived from a vector source: finding it, and building it.
 
 use std::fs::File;
-use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -111,7 +110,7 @@ impl DerivedFile {
         (self.add_files)(&mut import)?;
         // The file of an earlier version is of no more use, and would count against the quota.
         self.remove();
-        import.finish(&mut BufWriter::new(self.quota.meter(file.as_file())), &identity)?;
+        import.finish(&mut self.quota.meter(file.as_file()), &identity)?;
         let indexed = IndexedFile::open(file.as_file(), &identity).ok_or_else(|| {
             Error::Internal("the layer's indexed file cannot be read back".into())
         })?;
