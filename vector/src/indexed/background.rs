@@ -1,13 +1,13 @@
-//! Keeps an import's thread from waiting for the disk, which for a file larger than the page cache's
-//! share of dirty pages would take as long as all its other work.
+//! Keeps an import's thread from waiting for the disk, as it would once the import has written more than
+//! the page cache holds of dirty pages.
 
 use std::io::{self, BufWriter, Write};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, Builder};
 
-/// Up to this many writes wait for the disk. Small ones are first gathered into this many bytes.
+/// Up to this many writes wait for the disk, each of up to this many bytes.
 const QUEUED_WRITES: usize = 16;
-const GATHERED_BYTES: usize = 1 << 20;
+const MAX_WRITE_BYTES: usize = 2 << 20;
 
 /// Runs `produce`, while another thread passes what it writes on to `out`.
 pub(super) fn write_behind(
@@ -20,7 +20,7 @@ pub(super) fn write_behind(
             queue.into_iter().try_for_each(|bytes| out.write_all(&bytes))?;
             out.flush()
         })?;
-        let mut queued = BufWriter::with_capacity(GATHERED_BYTES, Queue(sender));
+        let mut queued = BufWriter::new(Queue(sender));
         let produced = produce(&mut queued).and_then(|()| queued.flush());
         drop(queued);
         // The writer's error comes first, since it is why the queue broke.
@@ -32,7 +32,7 @@ struct Queue(SyncSender<Vec<u8>>);
 
 impl Write for Queue {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let part = &bytes[..bytes.len().min(2 * GATHERED_BYTES)];
+        let part = &bytes[..bytes.len().min(MAX_WRITE_BYTES)];
         self.0.send(part.to_vec()).map_err(|_| io::ErrorKind::BrokenPipe)?;
         Ok(part.len())
     }
