@@ -194,8 +194,9 @@ impl Buffers {
 
     fn apply(&mut self, stage: &Stage) {
         if let Stage::Stamp(stamps) = stage
-            && *self.current.shape() == stage.shape(self.current.shape())
+            && self.current.shape().bands == 3
         {
+            self.current.reshape(stage.shape(self.current.shape()));
             return stamps.draw(&mut self.current);
         }
         let (from, to) = (&self.current, &mut self.next);

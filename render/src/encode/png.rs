@@ -94,7 +94,7 @@ fn filter(image: &RasterBuffer, channels: usize, rows: &mut Vec<u8>, stream: &mu
         image.values::<u8>().chunks_exact(width * bands).zip(image.alpha().chunks_exact(width));
     for ((values, alpha), out) in sources.zip(stream.chunks_exact_mut(1 + width * channels)) {
         match channels {
-            2 => add_alpha::<1, 2>(values, alpha, &mut row[2..]),
+            2 => add_alpha_to_greys::<2>(values, alpha, &mut row[2..]),
             4 => add_alpha_to_colours(values, alpha, &mut row[4..]),
             _ => row[channels..].copy_from_slice(values),
         }
@@ -109,27 +109,27 @@ fn filter(image: &RasterBuffer, channels: usize, rows: &mut Vec<u8>, stream: &mu
     }
 }
 
-/// Interleaves alpha. Hidden pixels become black, so that they compress well and leak nothing.
+/// Interleaves grey levels with alpha. Hidden pixels become black, so that they compress well and leak nothing.
 #[inline(always)]
-pub(super) fn add_alpha<const BANDS: usize, const CHANNELS: usize>(
+pub(super) fn add_alpha_to_greys<const CHANNELS: usize>(
     values: &[u8],
     alpha: &[u8],
     out: &mut [u8],
 ) {
-    for ((out, colour), &alpha) in
-        out.as_chunks_mut::<CHANNELS>().0.iter_mut().zip(values.as_chunks::<BANDS>().0).zip(alpha)
+    for ((out, &grey), &alpha) in
+        out.as_chunks_mut::<CHANNELS>().0.iter_mut().zip(values).zip(alpha)
     {
         *out = std::array::from_fn(|channel| match channel {
             _ if channel == CHANNELS - 1 => alpha,
             _ if alpha == 0 => 0,
-            _ => colour[channel % BANDS],
+            _ => grey,
         });
     }
 }
 
-/// [`add_alpha`] for three bands, which vectorises only by way of whole words.
+/// [`add_alpha_to_greys`] for three bands, which vectorises only by way of whole words.
 #[inline(always)]
-fn add_alpha_to_colours(values: &[u8], alpha: &[u8], out: &mut [u8]) {
+pub(super) fn add_alpha_to_colours(values: &[u8], alpha: &[u8], out: &mut [u8]) {
     const STRETCH: usize = 256;
     let (mut words, outs) = ([0; STRETCH], out.as_chunks_mut::<4>().0.chunks_mut(STRETCH));
     for ((out, colours), alpha) in

@@ -2,7 +2,7 @@
 
 use libwebp_sys as webp;
 
-use super::png::add_alpha;
+use super::png::{add_alpha_to_colours, add_alpha_to_greys};
 use crate::RasterBuffer;
 
 const WEBP_QUALITY: f32 = 75.0;
@@ -14,7 +14,7 @@ const WEBP_METHOD: i32 = 2;
 pub fn encode_webp(image: &RasterBuffer, lossless: bool) -> Result<Vec<u8>, String> {
     let shape = image.shape();
     let mut rgba = vec![0; 4 * shape.pixels()];
-    let interleave = if shape.bands == 1 { add_alpha::<1, 4> } else { add_alpha::<3, 4> };
+    let interleave = if shape.bands == 1 { add_alpha_to_greys::<4> } else { add_alpha_to_colours };
     interleave(image.values(), image.alpha(), &mut rgba);
     let (Ok(mut config), Ok(mut frame)) = (webp::WebPConfig::new(), webp::WebPPicture::new())
     else {
