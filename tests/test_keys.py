@@ -6,8 +6,7 @@ import signal
 import pytest
 from support import keys, maps
 from support.keys import ADMIN, TILE, ask_as, bearer, token_of
-from support.patience import ended_job
-from support.server import wait_until
+from support.server import ended_job, wait_until
 
 SETTINGS = keys.settings(
     public=["open"],

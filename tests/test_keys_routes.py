@@ -16,7 +16,7 @@ from shapely import box
 from shapely.geometry import mapping
 from support import keys, maps
 from support.keys import BOUNDS, PLACE, TILE, ask_as
-from support.patience import ended_job
+from support.server import ended_job
 
 SETTINGS = keys.settings(
     public=["open-*"],

@@ -4,8 +4,7 @@ import pytest
 import shapely
 from archives import served, tiles_in
 from support.features import geojson
-from support.patience import ended_job
-from support.server import wait_until
+from support.server import ended_job, wait_until
 
 LONG = {"zoom": "20"}
 

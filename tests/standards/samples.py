@@ -5,7 +5,7 @@ import json
 import shapely
 from support import cases, cubes, maps
 from support.features import geojson
-from support.patience import ended_job
+from support.server import ended_job
 
 PLOT = shapely.box(13.83, 47.97, 13.85, 47.99)
 BOX = dict(zip(["west", "south", "east", "north"], PLOT.bounds, strict=True))

@@ -14,6 +14,8 @@ import requests
 from PIL import Image
 from rasterio.io import MemoryFile
 
+from support.patience import PATIENCE
+
 MERCATOR = morecantile.tms.get("WebMercatorQuad")
 
 
@@ -54,7 +56,7 @@ class Server:
         return self.log_path.read_text()
 
     def ask(self, method, path, status=None, **options):
-        reply = self.session.request(method, self.url + path, timeout=600, **options)
+        reply = self.session.request(method, self.url + path, timeout=PATIENCE, **options)
         self.vector_tiles += reply.ok and ".mvt" in path
         assert reply.status_code == status if status else reply.ok, (
             f"{path}: {reply.status_code} {reply.text[:400]}"
@@ -135,10 +137,20 @@ def values(reply):
 
 
 def wait_until(condition):
-    """Polls for ten minutes: background work has a low priority, and crawls on a busy machine."""
-    deadline = time.monotonic() + 600
+    """Polls patiently: background work has a low priority, and crawls on a busy machine."""
+    deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
         if condition():
             return
         time.sleep(0.02)
     raise AssertionError("it never happened")
+
+
+def ended_job(server, job_id):
+    """A job once it has ended. Jobs have the lowest priority, so one `wait` may not be enough."""
+
+    def job():
+        return server.get(f"/jobs/{job_id}", wait=60).json()
+
+    wait_until(lambda: job()["state"] not in ("queued", "running"))
+    return job()
