@@ -79,8 +79,8 @@ impl Catalog {
     /// Makes way for the title and the attribution of a layer's replacement, where it has its own.
     /// Returns whether any had been changed.
     ///
-    /// Those move into the old record, so the old layer looks the same after each step, and writing
-    /// the new record is the one step that changes it.
+    /// A title or an attribution from PATCH is first copied into the old record, and only then removed
+    /// from the file of patches. So a crash between these writes leaves the old layer as it was.
     pub(super) fn unpatch(&self, id: &str, options: &LayerOptions) -> Result<bool, Error> {
         let mut kept = self.saved_patch(id);
         let superseded = LayerPatch {

@@ -58,7 +58,9 @@ impl Writing<'_> {
         if parts == [zooms.clone()] {
             return Ok(vec![asked]);
         }
-        let part = |own| Ok(Seeding { wanted_zooms: zooms.clone(), ..self.at_zooms(own)? });
+        // A part may have the zooms of an earlier run, of which only those asked for are rendered now.
+        let part =
+            |part_zooms| Ok(Seeding { wanted_zooms: zooms.clone(), ..self.at_zooms(part_zooms)? });
         parts.into_iter().map(part).collect()
     }
 
